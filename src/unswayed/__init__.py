@@ -1,0 +1,21 @@
+"""Train agents from pixels that keep working when the scenery changes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from unswayed.errors import UnswayedError
+
+if TYPE_CHECKING:
+    from unswayed.agent import Agent
+    from unswayed.envs import make
+
+__all__ = ["Agent", "UnswayedError", "make"]
+
+# Imported on first use, so that `--help` does not wait for torch and `make` never loads it.
+_HOMES = {"Agent": "unswayed.agent", "make": "unswayed.envs"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'unswayed' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

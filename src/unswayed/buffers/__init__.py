@@ -1,0 +1,1 @@
+"""Where experience waits between the envs and the engine."""

@@ -1,0 +1,54 @@
+"""`unswayed eval`"""
+
+import json
+from pathlib import Path
+from statistics import pstdev
+from typing import Annotated
+
+import tyro
+
+from unswayed.agent import Agent
+from unswayed.errors import UnswayedError
+from unswayed.runs.pictures import check_clip_path, write_clip
+
+
+def evaluate(
+    run: Path,
+    /,
+    background: str | None = None,
+    episodes: int | None = None,
+    video: Path | None = None,
+    device: str = "auto",
+    as_json: Annotated[bool, tyro.conf.arg(name="json"), tyro.conf.FlagCreatePairsOff] = False,
+) -> None:
+    """Score a trained agent. The run's folder is left as it is.
+
+    Args:
+        run: A run folder or a checkpoint file.
+        background: none, simple, photos, or a video, an image or a folder. By default the one
+            that the agent trained on.
+        episodes: By default as many as in the run's own evaluations.
+        video: A new file for a clip of the first episodes.
+        device: auto, cpu, cuda or cuda:N.
+        as_json: Print one JSON object.
+    """
+    if video:
+        check_clip_path(video)
+        if video.exists():
+            raise UnswayedError(f"{video} exists already. Choose another --video.")
+    agent = Agent.load(run, device=device)
+    result = agent.evaluate(background, episodes)
+    if as_json:
+        about = {"env": agent.settings.env, "frames": agent.frames, "condition": result.condition}
+        print(json.dumps(about | {"mean_return": result.mean_return, "returns": result.returns}))
+    else:
+        print(
+            f"{agent.settings.env} on {result.condition}: return {result.mean_return:.1f}, "
+            f"deviation {pstdev(result.returns):.1f} over {len(result.returns)} episodes"
+        )
+    if video:
+        write_clip(video, result)
+
+
+def main(arguments: list[str]) -> None:
+    tyro.cli(evaluate, args=arguments, prog="unswayed eval")

@@ -1,0 +1,1 @@
+"""Runs an update: an ordered list of stages on one minibatch."""

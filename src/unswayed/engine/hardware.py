@@ -1,0 +1,104 @@
+"""Decides what the machine at hand can do, and what pays on it."""
+
+import os
+import shutil
+import sysconfig
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+
+from unswayed.errors import UnswayedError
+from unswayed.section import Section
+
+COMPILE_ON_CPU_FROM = 2e9
+"""Pixels in all of a run's minibatches. A shorter run ends before compiling has paid."""
+
+
+class EngineSettings(Section):
+    """How updates are computed. These change speed and rounding only."""
+
+    plain: bool = False
+    """Eager float32 with nothing tuned: the reference that the fast path is tested against."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the encoder. auto: bfloat16 where the hardware has instructions for it."""
+    compile: Literal["auto", "on", "off"] = "auto"
+    """auto: wherever there is a compiler, except in short CPU runs."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The default is the plain path."""
+
+    device: torch.device
+    dtype: torch.dtype = torch.float32
+    tuned: bool = False
+    """Channels last, fused Adam and, on a GPU, graph replay."""
+    compiled: bool = False
+
+    @classmethod
+    def choose(cls, settings: EngineSettings, device: torch.device, pixels: float) -> "Plan":
+        if settings.plain:
+            return cls(device)
+        half = _has_bfloat16(device) if settings.precision == "auto" else settings.precision == "bfloat16"
+        if settings.compile == "on" and not _can_compile(device):
+            raise UnswayedError(
+                "engine.compile is on, but that needs a C++ compiler, Python's headers and, "
+                "on a GPU, Triton. Install them, or use auto."
+            )
+        pays = device.type == "cuda" or pixels >= COMPILE_ON_CPU_FROM
+        compiled = {"on": True, "off": False, "auto": pays and _can_compile(device)}
+        dtype = torch.bfloat16 if half else torch.float32
+        return cls(device, dtype, tuned=True, compiled=compiled[settings.compile])
+
+    def __str__(self) -> str:
+        features = {"plain": not self.tuned, "compiled": self.compiled, "CUDA graphs": self.captured}
+        parts = [str(self.device), str(self.dtype).removeprefix("torch.")]
+        return ", ".join(parts + [name for name, used in features.items() if used])
+
+    @property
+    def captured(self) -> bool:
+        return self.tuned and self.device.type == "cuda"
+
+    @property
+    def layout(self) -> torch.memory_format:
+        return torch.channels_last if self.tuned else torch.contiguous_format
+
+    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if not self.compiled:
+            return function
+        # Every agent in a process compiles the same functions for shapes of its own.
+        torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, 64)
+        # Torch's own generator gives the draws of the plain path, and is in the checkpoint.
+        options = {"fallback_random": True}
+        return torch.compile(function, fullgraph=True, dynamic=False, options=options)
+
+
+def find_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cpu":
+        return torch.device("cpu")
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    device = "cuda:0" if name == "cuda" else name
+    if device not in present:
+        choices = ", ".join(["auto", "cpu", *present])
+        raise UnswayedError(f"device {name!r} is not available here. Choose from: {choices}.")
+    return torch.device(device)
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def _can_compile(device: torch.device) -> bool:
+    return bool(
+        shutil.which(os.environ.get("CXX", "g++"))
+        and Path(sysconfig.get_path("include"), "Python.h").exists()
+        and (device.type == "cpu" or find_spec("triton"))
+    )

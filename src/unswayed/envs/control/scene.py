@@ -1,0 +1,163 @@
+"""Turns a physics model into one that is only for drawing.
+
+MuJoCo Warp draws geoms alone and refuses some physics options. So the scene has no bodies or
+joints, and one free-standing geom for each visible geom, site and stretch of tendon.
+"""
+
+from itertools import pairwise
+
+import mujoco
+import numpy as np
+from PIL import Image
+
+from unswayed.envs.control.tasks import Task
+
+STARRY_WIDTH, STARRY_SHRINK = 800, 8
+"""The suite's starry textures are averaged down. Whole, they flicker and cost 60 MB a renderer."""
+FRAMING_AXES = np.array([[1, 0, 0], [0, 0.8, -0.6], [0, 0.6, 0.8]])  # Looks down at 53 degrees.
+FRAMING_MARGIN = 0.6
+VISIBLE_GROUPS = 3
+COLLISION_GROUP = 3
+MATERIAL_FIELDS = ("rgba", "emission", "specular", "shininess", "texid", "texrepeat", "texuniform")
+LIGHT_FIELDS = (
+    "type", "active", "attenuation", "cutoff", "exponent", "ambient", "diffuse", "specular",
+)  # fmt: skip
+
+
+class Scene:
+    """The drawable shapes of `model`, seen through the task's camera at `size` pixels."""
+
+    def __init__(self, model: mujoco.MjModel, task: Task, size: int, composited: bool) -> None:
+        self._camera, self._far_rows = task.camera, round(task.horizon * size)
+        self._framed = [model.body(name).id for name in task.framed]
+        self._half_view = np.radians(model.cam_fovy[task.camera]) / 2
+        self._pixel_angle = 2 * self._half_view / size
+        hidden = task.backdrop if composited else ()
+        # A skin cannot be drawn, so the collision shapes under it stand in. The only meshes
+        # that show through the suite's one skin are the dog's claws, which are under a pixel.
+        stand_ins = (model.geom_group == COLLISION_GROUP) & (model.nskin > 0)
+        shown = (model.geom_group < VISIBLE_GROUPS) | stand_ins
+        shown &= model.geom_type != mujoco.mjtGeom.mjGEOM_MESH
+        shown &= [model.geom(i).name not in hidden for i in range(model.ngeom)]
+        self._geoms = np.flatnonzero(shown)
+        self._sites = np.flatnonzero(model.site_group < VISIBLE_GROUPS)
+        self._tendons, self._from_sites, self._to_sites = _tendon_stretches(model)
+        self._stand_ins = np.flatnonzero(stand_ins[self._geoms])
+        self.model = self._build(model)
+        ground = (mujoco.mjtGeom.mjGEOM_PLANE.value, mujoco.mjtGeom.mjGEOM_HFIELD.value)
+        self._is_ground = np.isin(self.model.geom_type, ground)
+
+    def replaceable(self, shapes: np.ndarray) -> np.ndarray:
+        """Where a background shows, given the shape at each pixel (negative for none)."""
+        mask = shapes < 0
+        mask[:, : self._far_rows] |= self._is_ground[shapes[:, : self._far_rows]]
+        return mask
+
+    def looks(self, model: mujoco.MjModel) -> dict[str, np.ndarray]:
+        """The fields that a task may change at a reset."""
+        rgba = self._gather(model, "rgba")
+        rgba[self._stand_ins] = (0.75, 0.6, 0.45, 1)
+        return {"geom_rgba": rgba, "mat_rgba": model.mat_rgba}
+
+    def poses(self, model: mujoco.MjModel, data: mujoco.MjData) -> dict[str, np.ndarray]:
+        """The fields that change from frame to frame."""
+        geoms, sites = self._geoms, self._sites
+        positions = [data.geom_xpos[geoms], data.site_xpos[sites]]
+        rotations = [data.geom_xquat[geoms], data.site_xquat[sites]]
+        sizes = [model.geom_size[geoms], model.site_size[sites]]
+        eye, axes = self._camera_pose(data)
+        if self._framed:
+            # From that far away, the ball would be under a pixel.
+            ball = model.geom_bodyid[geoms] == self._framed[-1]
+            pixel = np.linalg.norm(positions[0][ball] - eye) * self._pixel_angle
+            sizes[0][ball] = np.maximum(sizes[0][ball], 1.5 * pixel)
+        for tendon, a, b in zip(self._tendons, self._from_sites, self._to_sites, strict=True):
+            start, end = data.site_xpos[a], data.site_xpos[b]
+            middle, rotation = (start + end) / 2, np.empty(4)
+            mujoco.mju_quatZ2Vec(rotation, end - start)
+            # A string thinner than a pixel would slip between the rays.
+            half_pixel = np.linalg.norm(middle - eye) * self._pixel_angle / 2
+            radius = max(model.tendon_width[tendon], half_pixel)
+            positions.append([middle])
+            rotations.append([rotation])
+            sizes.append([(radius, np.linalg.norm(end - start) / 2, 0)])
+        return {
+            "geom_xpos": np.concatenate(positions),
+            "geom_xquat": np.concatenate(rotations),
+            "geom_size": np.concatenate(sizes),
+            "cam_xpos": eye,
+            "cam_xmat": axes,
+            "light_xpos": data.light_xpos,
+            "light_xdir": data.light_xdir,
+        }
+
+    def _camera_pose(self, data: mujoco.MjData) -> tuple[np.ndarray, np.ndarray]:
+        if not self._framed:
+            return data.cam_xpos[self._camera], data.cam_xmat[self._camera].reshape(3, 3)
+        points = data.xpos[self._framed]
+        centre = (points.min(0) + points.max(0)) / 2
+        radius = np.linalg.norm(points - centre, axis=1).max() + FRAMING_MARGIN
+        return centre + FRAMING_AXES[:, 2] * radius / np.sin(self._half_view), FRAMING_AXES
+
+    def _gather(self, model: mujoco.MjModel, field: str) -> np.ndarray:
+        parts = (("geom", self._geoms), ("site", self._sites), ("tendon", self._tendons))
+        return np.concatenate([getattr(model, f"{kind}_{field}")[ids] for kind, ids in parts])
+
+    def _build(self, source: mujoco.MjModel) -> mujoco.MjModel:
+        spec = mujoco.MjSpec()
+        capsules = [mujoco.mjtGeom.mjGEOM_CAPSULE] * len(self._tendons)
+        for kind in (*source.geom_type[self._geoms], *source.site_type[self._sites], *capsules):
+            geom = spec.worldbody.add_geom(
+                type=mujoco.mjtGeom(kind), size=(1, 1, 1), contype=0, conaffinity=0
+            )
+            if kind == mujoco.mjtGeom.mjGEOM_HFIELD:
+                geom.hfieldname = "terrain"
+                spec.add_hfield(
+                    name="terrain",
+                    size=source.hfield_size[0],
+                    nrow=source.hfield_nrow[0],
+                    ncol=source.hfield_ncol[0],
+                    userdata=source.hfield_data,
+                )
+        for index in range(source.ntex):
+            _copy_texture(source, index, spec)
+        for index in range(source.nmat):
+            spec.add_material(name=f"material{index}")
+        for _ in range(source.nlight):
+            spec.worldbody.add_light()
+        spec.worldbody.add_camera(fovy=source.cam_fovy[self._camera])
+
+        model = spec.compile()
+        model.geom_matid[:] = self._gather(source, "matid")
+        if model.nhfield:
+            model.hfield_data[:] = source.hfield_data  # Compiling rescaled it.
+        for field in (*(f"mat_{f}" for f in MATERIAL_FIELDS), *(f"light_{f}" for f in LIGHT_FIELDS)):
+            getattr(model, field)[:] = getattr(source, field)
+        for field in ("active", "ambient", "diffuse", "specular"):
+            setattr(model.vis.headlight, field, getattr(source.vis.headlight, field))
+        model.stat.extent = source.stat.extent
+        model.vis.map.znear, model.vis.map.zfar = source.vis.map.znear, source.vis.map.zfar
+        return model
+
+
+def _tendon_stretches(model: mujoco.MjModel) -> np.ndarray:
+    """Three rows: each stretch's tendon, and the sites at its two ends."""
+    stretches = []
+    for tendon in np.flatnonzero(model.tendon_group < VISIBLE_GROUPS):
+        path = model.tendon_adr[tendon] + np.arange(model.tendon_num[tendon])
+        sites = model.wrap_objid[path[model.wrap_type[path] == mujoco.mjtWrap.mjWRAP_SITE]]
+        stretches += [(tendon, a, b) for a, b in pairwise(sites)]
+    return np.array(stretches, int).reshape(-1, 3).T
+
+
+def _copy_texture(source: mujoco.MjModel, index: int, spec: mujoco.MjSpec) -> None:
+    shape = source.tex_height[index], source.tex_width[index], source.tex_nchannel[index]
+    pixels = source.tex_data[source.tex_adr[index] :][: np.prod(shape)].reshape(shape)
+    kind = mujoco.mjtTexture(source.tex_type[index])
+    if shape[1] == STARRY_WIDTH:
+        pixels = np.asarray(Image.fromarray(pixels).reduce(STARRY_SHRINK))
+    height, width, channels = pixels.shape
+    texture = spec.add_texture(
+        name=f"texture{index}", type=kind, height=height, width=width, nchannel=channels
+    )
+    texture.data = pixels.tobytes()

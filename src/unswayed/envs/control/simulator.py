@@ -1,0 +1,67 @@
+"""One copy of a task: its physics, and where it stands in its episode."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from unswayed.envs.backgrounds import Scenery
+from unswayed.envs.control.tasks import Task
+
+
+class Simulator:
+    """A seed, an episode number and the actions since fix its whole state."""
+
+    def __init__(
+        self, task: Task, action_repeat: int, background: Callable[..., Scenery] | None
+    ) -> None:
+        self.env = task.load()
+        self.world = self.env.physics.model.ptr, self.env.physics.data.ptr
+        self._frame_limit, self._action_repeat = task.frames, action_repeat
+        self._background = background
+        self._seed = int(np.random.default_rng().integers(2**32))
+        self._episode = -1
+        self._actions: list[list[float]] = []
+        self._frames = 0
+        self.running = False
+
+    def reset(self, seed: int | None = None) -> None:
+        if seed is None:
+            self._begin(self._seed, self._episode + 1)
+        else:
+            self._begin(seed, 0)
+
+    def step(self, action: np.ndarray) -> tuple[float, bool, bool, int]:
+        """Reward, terminated, truncated, and the number of frames that the action was held for."""
+        self._actions.append(action.tolist())
+        start, reward, terminated = self._frames, 0.0, False
+        while self.running and self._frames - start < self._action_repeat:
+            outcome = self.env.step(action)
+            self._frames += 1
+            reward += outcome.reward
+            terminated = outcome.discount == 0
+            self.running = not outcome.last() and self._frames < self._frame_limit
+        return reward, terminated, not (self.running or terminated), self._frames - start
+
+    def scenery(self) -> np.ndarray:
+        return self._scenery(len(self._actions))
+
+    def state(self) -> dict[str, Any]:
+        return {"seed": self._seed, "episode": self._episode, "actions": list(self._actions)}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Plays the episode again, which also recovers what tasks keep outside MuJoCo's state."""
+        self._begin(state["seed"], state["episode"])
+        for action in state["actions"]:
+            self.step(np.array(action))
+
+    def _begin(self, seed: int, episode: int) -> None:
+        self._seed, self._episode = seed, episode
+        self._actions, self._frames, self.running = [], 0, True
+        task_seed, scenery_seed = np.random.SeedSequence([episode, seed]).spawn(2)
+        # The first episode is the one that dm_control gives for this seed.
+        as_dm_control = episode == 0 and seed < 2**32
+        self.env.task.random.seed(seed if as_dm_control else task_seed.generate_state(4))
+        self.env.reset()
+        if self._background:
+            self._scenery = self._background(np.random.default_rng(scenery_seed))

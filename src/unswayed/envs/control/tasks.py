@@ -1,0 +1,69 @@
+"""The tasks by name, and what we add to each: camera, action repeat and replaceable scenery."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from dm_control import suite
+from dm_control.rl import control
+
+from unswayed.envs.control import chase
+from unswayed.errors import unknown
+
+ACTION_REPEATS = {"walker": 2, "finger": 2, "cartpole": 8}
+# Elsewhere the first camera shows the whole task.
+CAMERAS = {"quadruped-walk": 2, "quadruped-run": 2, "quadruped-escape": 2}
+# These keep their floor under a background: they stand on it, and it shows their speed.
+SEEN_FROM_THE_SIDE = {"cheetah", "hopper", "walker"}
+# So do these, but their cameras see little or no sky, so the far ground is replaced too.
+SEEN_FROM_ABOVE = {"dog", "humanoid", "humanoid_CMU", "quadruped"}
+
+
+@dataclass(frozen=True)
+class Task:
+    load: Callable[[], control.Environment]
+    action_repeat: int
+    frames: int = 1000
+    camera: int = 0
+    backdrop: tuple[str, ...] = ("floor", "ground", "background")
+    """The geoms that a background replaces, beside the sky."""
+    horizon: float = 0
+    """The share of the picture, from the top, in which it replaces the ground."""
+    framed: tuple[str, ...] = ()
+    """Bodies that a moving camera of ours keeps in view, where none of the task's own does."""
+
+
+def _load_suite_task(domain: str, name: str) -> control.Environment:
+    # Some of the suite's models log a deprecation notice at every load.
+    notices = logging.getLogger("absl")
+    level = notices.level
+    notices.setLevel(logging.ERROR)
+    try:
+        # lqr draws its springs as it loads, so a fixed seed gives every env the same ones.
+        env = suite.load(domain, name, task_kwargs={"random": 0})
+    finally:
+        notices.setLevel(level)
+    # quadruped-escape would open an OpenGL context at each reset, to upload its terrain.
+    kind = type(env.physics)
+    env.physics.__class__ = type(kind.__name__, (kind,), {"contexts": None})
+    return env
+
+
+TASKS = {"demo/chase": Task(chase.load, action_repeat=1, frames=chase.STEPS)} | {
+    f"dmc/{domain}-{name}": Task(
+        partial(_load_suite_task, domain, name),
+        action_repeat=ACTION_REPEATS.get(domain, 4),
+        camera=CAMERAS.get(f"{domain}-{name}", 0),
+        backdrop=() if domain in SEEN_FROM_THE_SIDE | SEEN_FROM_ABOVE else Task.backdrop,
+        horizon=0.4 if domain in SEEN_FROM_ABOVE else 0,
+        framed=("world", "torso", "ball") if name == "fetch" else (),  # The goal is at the origin.
+    )
+    for domain, name in suite.ALL_TASKS
+}
+
+
+def find_task(env_id: str) -> Task:
+    if env_id not in TASKS:
+        raise unknown("env", env_id, TASKS)
+    return TASKS[env_id]

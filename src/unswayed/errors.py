@@ -1,0 +1,16 @@
+"""Errors that a user can act on. The command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UnswayedError(Exception):
+    """Bad input, or a run that cannot go on. The message names the cause."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> UnswayedError:
+    """The error for a misspelt name, with the nearest real ones."""
+    known = list(known)
+    if near := get_close_matches(name, known, n=3, cutoff=0.75):
+        return UnswayedError(f"unknown {what} {name!r}. Did you mean {' or '.join(near)}?")
+    return UnswayedError(f"unknown {what} {name!r}. Choose from: {', '.join(known)}.")

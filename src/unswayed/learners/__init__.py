@@ -1,0 +1,1 @@
+"""Reinforcement learning algorithms. Each supplies stages and a policy."""

@@ -1,0 +1,121 @@
+"""Augmentations of frame stacks, with parameters drawn per sample and shared within a stack.
+
+Each is a `draw` and a pure `apply`. Only `apply` is compiled: the compiler would otherwise repeat
+the parameter arithmetic at every pixel.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+class Augmentation(NamedTuple):
+    draw: Callable[[Tensor], tuple[Tensor, ...]]
+    """Parameters for a batch of stacks (batch, 3 x frames, height, width)."""
+    apply: Callable[..., Tensor]
+    """Takes frames (batch, frames, 3, height, width) in [0, 1], then the parameters."""
+
+
+def draw_shift(stacks: Tensor, reach: int) -> Tensor:
+    """For each pixel of each sample, the flat index of the pixel that it will show."""
+    batch, _, height, width = stacks.shape
+    down, right = torch.randint(-reach, reach + 1, (2, batch, 1), device=stacks.device)
+    rows = (torch.arange(height, device=stacks.device) + down).clamp(0, height - 1)
+    columns = (torch.arange(width, device=stacks.device) + right).clamp(0, width - 1)
+    return (rows[:, :, None] * width + columns[:, None, :]).flatten(1)
+
+
+def shift(stacks: Tensor, sources: Tensor) -> Tensor:
+    """Pads with the edge and crops back to size. Works on bytes."""
+    flat = stacks.flatten(2)
+    return flat.gather(2, sources[:, None].expand_as(flat)).view_as(stacks)
+
+
+def draw_grayscale(stacks: Tensor) -> tuple[Tensor]:
+    return (_uniform(stacks, 0, 1) < 0.3,)
+
+
+def grayscale(frames: Tensor, chosen: Tensor) -> Tensor:
+    return torch.where(chosen, _luma(frames), frames)
+
+
+def draw_convolution(stacks: Tensor) -> tuple[Tensor]:
+    xavier = math.sqrt(2 / (27 + 27))
+    return (xavier * torch.randn(len(stacks), 3, 3, 3, 3, device=stacks.device),)
+
+
+def convolution(frames: Tensor, weights: Tensor) -> Tensor:
+    """A 3x3 convolution of each sample's own, as 27 taps that compile into one loop."""
+    height, width = frames.shape[-2:]
+    padded = F.pad(frames, (1, 1, 1, 1))
+    result = torch.zeros_like(frames)
+    for channel in range(3):
+        for y in range(3):
+            for x in range(3):
+                tap = padded[:, :, channel, None, y : y + height, x : x + width]
+                result.addcmul_(tap, weights[:, None, :, channel, y, x, None, None])
+    return result
+
+
+def draw_cutout(stacks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def span(length: int) -> Tensor:
+        side = (_uniform(stacks, 10, 30).floor() * length / 84).round()  # 10-29 pixels of 84.
+        start = (_uniform(stacks, 0, 1) * (length - side + 1)).floor()
+        pixels = torch.arange(length, device=stacks.device)
+        return (pixels >= start) & (pixels < start + side)
+
+    colour = torch.rand(len(stacks), 1, 3, 1, 1, device=stacks.device)
+    return span(stacks.shape[2]).mT, span(stacks.shape[3]), colour
+
+
+def cutout(frames: Tensor, rows: Tensor, columns: Tensor, colour: Tensor) -> Tensor:
+    return torch.where(rows & columns, colour, frames)
+
+
+def draw_jitter(stacks: Tensor) -> tuple[Tensor, ...]:
+    return *(_uniform(stacks, 0.6, 1.4) for _ in range(3)), _uniform(stacks, -0.35, 0.35)
+
+
+def jitter(
+    frames: Tensor, contrast: Tensor, brightness: Tensor, saturation: Tensor, turn: Tensor
+) -> Tensor:
+    """Contrast about each frame's mean, then value, saturation and hue in HSV."""
+    mean = _luma(frames.mean((3, 4), keepdim=True))
+    red, green, blue = (mean + contrast * (frames - mean)).clamp(0, 1).split(1, dim=2)
+    value = red.maximum(green).maximum(blue)
+    chroma = (value - red.minimum(green).minimum(blue)).clamp(min=1e-12)
+    # Hue, in sixths of a turn, is how far the colour is from red, signed by green against blue.
+    from_red = torch.where(
+        value == red, (green - blue).abs() / chroma, 2 + (green.minimum(blue) - red) / chroma
+    )
+    hue = torch.where(green >= blue, from_red, -from_red) + 6 * turn
+    purity = (saturation * chroma / value.clamp(min=1e-6)).clamp(max=1)
+    value = (brightness * value).clamp(max=1)
+
+    def channel(centre: int) -> Tensor:
+        away = hue - centre
+        away = (away - 6 * (away / 6).round()).abs()
+        return value * (1 - purity * (away - 1).clamp(0, 1))
+
+    return torch.cat([channel(0), channel(2), channel(4)], dim=2)
+
+
+STRONG = {
+    "grayscale": Augmentation(draw_grayscale, grayscale),
+    "random-convolution": Augmentation(draw_convolution, convolution),
+    "cutout-color": Augmentation(draw_cutout, cutout),
+    "color-jitter": Augmentation(draw_jitter, jitter),
+}
+
+
+def _uniform(stacks: Tensor, low: float, high: float) -> Tensor:
+    return torch.empty(len(stacks), 1, 1, 1, 1, device=stacks.device).uniform_(low, high)
+
+
+def _luma(frames: Tensor) -> Tensor:
+    red, green, blue = frames.split(1, dim=2)
+    return 0.299 * red + 0.587 * green + 0.114 * blue

@@ -1,0 +1,110 @@
+"""The convolutional encoder that a learner and an objective share."""
+
+from itertools import pairwise
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from unswayed.errors import UnswayedError
+from unswayed.nn.heads import linear
+from unswayed.nn.observations import Observation, Spec
+from unswayed.section import Section
+
+
+class EncoderSettings(Section):
+    """The encoder: 3x3 convolutions, then a projection to the latent."""
+
+    channels: PositiveInt = 32
+    """Width of each convolution."""
+    strides: tuple[PositiveInt, ...] = Field((2, 1, 1, 1), min_length=1)
+    """One stride per convolution."""
+    latent_size: PositiveInt = 50
+    """Length of the latent vector."""
+    centre: bool = False
+    """Subtract each channel's mean over the frame, so that a uniform tint has no effect."""
+    shared_projection: bool = False
+    """One projection for actor, critic and objective, in place of one each."""
+
+
+class Convolutions(nn.Module):
+    def __init__(self, frame_stack: int, size: list[int], settings: EncoderSettings) -> None:
+        super().__init__()
+        widths = [3 * frame_stack] + [settings.channels] * len(settings.strides)
+        self.layers = nn.ModuleList(
+            _delta_orthogonal(inputs, outputs, stride)
+            for (inputs, outputs), stride in zip(pairwise(widths), settings.strides, strict=True)
+        )
+        self.centre = settings.centre
+        height, width = size
+        for stride in settings.strides:
+            height, width = (height - 3) // stride + 1, (width - 3) // stride + 1
+        if min(height, width) < 1:
+            raise UnswayedError(
+                f"frames of {size[0]}x{size[1]} are too small for encoder.strides "
+                f"{list(settings.strides)}"
+            )
+        self.feature_size = settings.channels * height * width
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        if self.centre:
+            pixels = pixels - pixels.mean((2, 3), keepdim=True)
+        for layer in self.layers:
+            pixels = layer(pixels).relu_()
+        return pixels.permute(0, 2, 3, 1).flatten(1)  # Free in the channels-last layout.
+
+
+class Projection(nn.Module):
+    """Features to a float32 latent in [-1, 1]."""
+
+    def __init__(self, feature_size: int, latent_size: int) -> None:
+        super().__init__()
+        self.linear = linear(feature_size, latent_size)
+        self.norm = nn.LayerNorm(latent_size)
+
+    def forward(self, features: Tensor) -> Tensor:
+        with _precision_of(features):
+            projected = self.linear(features)
+        return torch.tanh(self.norm(projected.float()))
+
+
+class Encoder(nn.Module):
+    """Cameras in [0, 1] to features. It computes in the precision of the pixels that it is given."""
+
+    def __init__(self, spec: Spec, settings: EncoderSettings) -> None:
+        super().__init__()
+        self.camera_names = list(spec.cameras)
+        stacks = [Convolutions(spec.frame_stack, size, settings) for size in spec.cameras.values()]
+        self.cameras = nn.ModuleList(stacks)
+        self.feature_size = sum(stack.feature_size for stack in stacks)
+        self.latent_size = settings.latent_size
+        self.shares_projection = settings.shared_projection
+        self._projections: list[Projection] = []
+
+    def forward(self, observation: Observation) -> Tensor:
+        features = []
+        for name, convolutions in zip(self.camera_names, self.cameras, strict=True):
+            with _precision_of(observation[name]):
+                features.append(convolutions(observation[name]))
+        return features[0] if len(features) == 1 else torch.cat(features, dim=1)
+
+    def projection(self) -> Projection:
+        """A projection for the caller to own: a new one, or the one that all callers share."""
+        if not (self.shares_projection and self._projections):
+            self._projections.append(Projection(self.feature_size, self.latent_size))
+        return self._projections[-1]
+
+
+def _precision_of(tensor: Tensor) -> torch.autocast:
+    half = tensor.dtype == torch.bfloat16
+    return torch.autocast(tensor.device.type, torch.bfloat16, enabled=half, cache_enabled=False)
+
+
+def _delta_orthogonal(inputs: int, outputs: int, stride: int) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, 3, stride)
+    with torch.no_grad():
+        for parameter in layer.parameters():
+            parameter.zero_()
+        centre = torch.empty(outputs, inputs)
+        layer.weight[:, :, 1, 1] = nn.init.orthogonal_(centre, nn.init.calculate_gain("relu"))
+    return layer

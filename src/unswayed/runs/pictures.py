@@ -1,0 +1,58 @@
+"""The learning curve and the clips that a finished run leaves."""
+
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+
+from unswayed.errors import UnswayedError
+from unswayed.runs.evaluation import Evaluation
+from unswayed.runs.files import replacing
+from unswayed.runs.logs import History, returns_by_condition
+
+CLIP_CODECS = {".mp4": "libx264", ".mov": "libx264", ".mkv": "libx264", ".webm": "libvpx-vp9"}
+CLIP_HEIGHT = 336
+
+
+def check_clip_path(path: Path) -> None:
+    if path.suffix.lower() not in CLIP_CODECS:
+        raise UnswayedError(f"the name {path} must end in one of {' '.join(CLIP_CODECS)}")
+    if not path.parent.is_dir():
+        raise UnswayedError(f"cannot write {path}: there is no folder {path.parent}")
+
+
+def write_clip(path: Path, evaluation: Evaluation) -> None:
+    # An even zoom keeps pixels sharp and gives the even sides that the codecs need.
+    zoom = 2 * max(1, CLIP_HEIGHT // (2 * len(evaluation.clip[0])))
+    rate = Fraction(evaluation.fps).limit_denominator(100)
+    with replacing(path) as partial, av.open(str(partial.absolute()), "w") as container:
+        stream = container.add_stream(CLIP_CODECS[path.suffix.lower()], rate, {"preset": "veryfast"})
+        assert isinstance(stream, av.VideoStream)
+        stream.height, stream.width = (zoom * side for side in evaluation.clip[0].shape[:2])
+        for picture in evaluation.clip:
+            frame = av.VideoFrame.from_ndarray(picture.repeat(zoom, 0).repeat(zoom, 1), "rgb24")
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+
+
+def write_curve(path: Path, history: History, title: str) -> None:
+    from matplotlib.figure import Figure  # Slow to import, and needed only at the end.
+
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    scored = [row for row in history["train"] if "return" in row]
+    lines = axes.plot([r["frames"] for r in scored], [r["return"] for r in scored], color="0.75")
+    labels = ["training episodes"]
+    for condition, by_frames in returns_by_condition(history["eval"]).items():
+        frames = list(by_frames)
+        mean = np.array([np.mean(returns) for returns in by_frames.values()])
+        spread = np.array([np.std(returns) for returns in by_frames.values()])
+        lines += axes.plot(frames, mean, marker="o", markersize=4)
+        axes.fill_between(frames, mean - spread, mean + spread, color=lines[-1].get_color(), alpha=0.15)
+        labels.append(f"{condition} ({'seen' if len(labels) == 1 else 'unseen'})")
+    for text in axes.legend(lines, labels).get_texts():
+        text.set_parse_math(False)
+    axes.set(title=title, xlabel="frames", ylabel="return (mean and deviation over episodes)")
+    with replacing(path) as partial:
+        figure.savefig(partial, dpi=120)

@@ -1,0 +1,51 @@
+"""Shows speed, time left and the latest returns: a bar on a terminal, plain lines elsewhere."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
+
+from rich import progress
+from rich.console import Console
+from rich.table import Column
+
+LINE_SECONDS = 15.0
+SPEED_WINDOW_SECONDS = 60
+
+Reporter = Callable[[int, dict[str, float]], None]
+"""Takes the frames so far and the latest return in each condition."""
+
+
+@contextmanager
+def showing_progress(start: int, budget: int) -> Iterator[Reporter]:
+    console = Console()
+    terminal = console.is_interactive and console.file.isatty()
+    bar = progress.Progress(
+        progress.BarColumn(16),
+        progress.TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=False)),
+        console=console,
+        refresh_per_second=2,
+        disable=not terminal,
+    )
+    task = bar.add_task("starting", total=budget, completed=start)
+    samples = deque([(time.monotonic(), start)], maxlen=SPEED_WINDOW_SECONDS)
+    printed = samples[0][0] - LINE_SECONDS
+
+    def report(frames: int, returns: dict[str, float]) -> None:
+        nonlocal printed
+        now = time.monotonic()
+        if now - samples[-1][0] < 1 and frames < budget:
+            return
+        samples.append((now, frames))
+        speed = (frames - samples[0][1]) / (now - samples[0][0])
+        left = timedelta(seconds=round(max(0, budget - frames) / speed)) if speed else "?"
+        parts = [f"{frames:,}/{budget:,} frames", f"{speed:,.0f}/s", f"{left} left"]
+        line = "  ".join(parts + [f"{name} {value:.0f}" for name, value in returns.items()])
+        bar.update(task, completed=frames, description=line)
+        if not terminal and (now - printed >= LINE_SECONDS or frames >= budget):
+            printed = now
+            print(line, flush=True)
+
+    with bar if terminal else nullcontext():
+        yield report

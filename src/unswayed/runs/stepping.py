@@ -1,0 +1,93 @@
+"""Steps a vector env, giving the same transitions in each of Gymnasium's autoreset modes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+
+from unswayed.errors import UnswayedError
+from unswayed.nn.observations import Observation, Spec
+
+
+class Step(NamedTuple):
+    """One step of every env. Each array has an entry per env."""
+
+    arrival: Observation
+    """The frame that the action led to, even where a reset followed."""
+    reward: np.ndarray
+    terminated: np.ndarray
+    ended: np.ndarray
+    frames: np.ndarray
+    real: np.ndarray
+    """False where the env spent this step on a reset."""
+    began: np.ndarray
+    """Where the frame now showing is an episode's first."""
+
+
+class Stepper:
+    """`showing` holds each env's newest frame, and `observation` its stack."""
+
+    def __init__(self, envs: VectorEnv[Any, Any, Any], spec: Spec) -> None:
+        self.envs, self._spec = envs, spec
+        self._mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self._resetting = np.zeros(envs.num_envs, bool)
+        self.observation: Observation = {}
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        raw, _ = self.envs.reset(seed=list(seeds))  # type: ignore[arg-type]
+        self._resetting = np.zeros(self.envs.num_envs, bool)
+        self._show(raw, ~self._resetting)
+
+    def restore(self, state: Any, observation: Observation) -> bool:
+        """Returns to a saved point. False if the env can't, or then shows something else."""
+        if state is None or not hasattr(self.envs, "restore"):
+            return False
+        self.raw = self.envs.restore(state)
+        self.showing, self.observation = self._spec.read(self.raw), observation
+        return all(
+            torch.equal(newest, observation[name][:, -newest.shape[1] :])
+            for name, newest in self.showing.items()
+        )
+
+    def state(self) -> Any:
+        return self.envs.state() if hasattr(self.envs, "restore") else None  # type: ignore[attr-defined]
+
+    def step(self, actions: np.ndarray) -> Step:
+        """`actions` are in [-1, 1]."""
+        raw, reward, terminated, truncated, info = self.envs.step(self._spec.to_env(actions))
+        real = ~self._resetting
+        reward, terminated = np.where(real, reward, 0.0), real & terminated
+        began = ended = terminated | (real & truncated)
+        if not np.isfinite(reward).all():
+            raise UnswayedError(f"the env gave a reward of {reward[~np.isfinite(reward)][0]}")
+        arrival = None
+        if self._mode is AutoresetMode.NEXT_STEP:
+            began, self._resetting = self._resetting, ended
+        elif ended.any() and self._mode is AutoresetMode.SAME_STEP:
+            arrival = self._spec.read(self._with_final(raw, info["final_obs"], ended))
+        elif ended.any():
+            arrival = self._spec.read(raw)
+            raw, _ = self.envs.reset(options={"reset_mask": ended})
+        self._show(raw, began)
+        frames = real * info.get("frames", 1)
+        return Step(arrival or self.showing, reward, terminated, ended, frames, real, began)
+
+    def _show(self, raw: Any, began: np.ndarray) -> None:
+        self.raw, self.showing = raw, self._spec.read(raw)
+        stacked = dict(self.showing)
+        for name in self._spec.cameras:
+            frame = self.showing[name]
+            stacked[name] = frame.repeat(1, self._spec.frame_stack, 1, 1)
+            if not began.all():
+                going_on = torch.from_numpy(~began)
+                stacked[name][going_on, :-3] = self.observation[name][going_on, 3:]
+        self.observation = stacked
+
+    def _with_final(self, raw: Any, finals: Sequence[Any], ended: np.ndarray) -> Any:
+        single = self.envs.single_observation_space
+        shown = iterate(self.envs.observation_space, raw)
+        parts = [finals[i] if ended[i] else frame for i, frame in enumerate(shown)]
+        return concatenate(single, parts, create_empty_array(single, len(parts)))

@@ -1,0 +1,146 @@
+"""Every setting of a run. They resolve as defaults, then preset, then file, then flags."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, field_validator
+
+from unswayed.engine.hardware import EngineSettings
+from unswayed.errors import UnswayedError, unknown
+from unswayed.learners.sac import SACSettings
+from unswayed.nn.encoders import EncoderSettings
+from unswayed.objectives.spd import SPDSettings
+from unswayed.presets import preset_layers
+from unswayed.section import Section
+
+MAY_CHANGE = {"frames", "device", "render_device", "threads", "checkpoint_seconds"}
+"""What may differ when a run is resumed."""
+
+
+class Settings(Section):
+    env: str = "demo/chase"
+    """demo/chase, or dmc/DOMAIN-TASK such as dmc/walker-walk."""
+    method: Literal["spd", "none"] = "spd"
+    """What is added to the learner. none is plain SAC, with no augmentation."""
+    learner: Literal["sac"] = "sac"
+    """The reinforcement learning algorithm."""
+    preset: str = "quick"
+    """quick for a CPU, or paper for the published set-up."""
+    background: str = "simple"
+    """none, simple, photos, or a video, an image or a folder. May end in :grey or :colour."""
+    test_background: tuple[str, ...] | None = None
+    """Unseen backgrounds to evaluate on. By default photos, or simple if training on photos."""
+    grey_footage: bool = False
+    """Show photos and videos in grey, unless their name ends in :colour."""
+    frames: PositiveInt = 500_000
+    """The budget, in simulator frames."""
+    seed: NonNegativeInt = Field(0, lt=2**63)
+    """Fixes the weights, the episodes and every draw."""
+    device: str = "auto"
+    """auto, cpu, cuda or cuda:N."""
+    render_device: str | None = None
+    """Where frames are drawn. By default the CPU for training, and --device for evaluation."""
+    threads: PositiveInt | None = Field(None, le=1024)
+    """CPU threads. By default an equal share among your runs on this machine."""
+
+    action_repeat: PositiveInt | None = None
+    """Frames that each action is held for. By default the SPD paper's for the domain."""
+    render_size: int = Field(84, ge=8, le=2048)
+    """Height and width at which frames are drawn."""
+    frame_size: PositiveInt = 84
+    """Height to which frames are averaged down for the agent."""
+    frame_stack: PositiveInt = Field(3, le=64)
+    """Frames in an observation."""
+    num_envs: PositiveInt = Field(1, le=4096)
+    """Envs that are stepped together."""
+
+    warmup_steps: NonNegativeInt = 1000
+    """Steps of random actions before the first update."""
+    updates_per_step: PositiveFloat = 1.0
+    """Updates for each step after that."""
+    batch_size: PositiveInt = Field(128, le=65536)
+    """Transitions in an update."""
+    replay_size: PositiveInt = 100_000
+    """Steps that the replay holds."""
+    discount: float = Field(0.99, ge=0, le=1)
+    """Per step."""
+    n_step: PositiveInt = Field(1, le=1000)
+    """Steps of reward in the critic's target."""
+    shift: NonNegativeInt = 4
+    """The random shift's reach, in pixels."""
+
+    eval_every: NonNegativeInt = 50_000
+    """Frames between evaluations. 0 evaluates only at the end."""
+    eval_episodes: NonNegativeInt = 10
+    """Episodes in each condition. 0 turns evaluation off."""
+    log_every: PositiveInt = 2000
+    """Frames between rows of train.csv."""
+    checkpoint_seconds: PositiveFloat = 300
+    """Time between checkpoints."""
+
+    encoder: EncoderSettings = EncoderSettings()
+    sac: SACSettings = SACSettings()
+    spd: SPDSettings = SPDSettings()
+    engine: EngineSettings = EngineSettings()
+
+    @field_validator("background", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, PathLike) else value
+
+    @field_validator("test_background", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        value = [value] if isinstance(value, str | PathLike) else value
+        return list(map(cls._path_as_text, value)) if isinstance(value, list | tuple) else value
+
+
+def resolve(*layers: Mapping[str, Any]) -> Settings:
+    """The preset that `layers` name, overridden by each of them in turn."""
+    given = validate(_merge(*layers))
+    return validate(_merge(*preset_layers(given.preset, given.env), *layers))
+
+
+def validate(values: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = ".".join(part for part in problem["loc"] if isinstance(part, str))
+        if problem["type"] == "extra_forbidden":
+            raise unknown("setting", name, flatten(Settings().model_dump())) from None
+        raise UnswayedError(f"setting {name} is {problem['input']!r}: {problem['msg']}") from None
+
+
+def read_settings_file(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UnswayedError(f"cannot read settings file {path} as UTF-8 TOML: {error}") from None
+
+
+def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
+    """By dotted name, as in `sac.target_rate`."""
+    return dict(_leaves(nested, ""))
+
+
+def _leaves(nested: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            if isinstance(value, Mapping):
+                below = merged.get(key)
+                value = _merge(below if isinstance(below, Mapping) else {}, value)
+            merged[key] = value
+    return merged
