@@ -15,6 +15,7 @@ from unswayed.engine.engine import Engine
 from unswayed.engine.hardware import Plan, find_device
 from unswayed.errors import UnswayedError
 from unswayed.networks import Networks
+from unswayed.nn.encoders import suits_winograd
 from unswayed.nn.observations import Spec
 from unswayed.runs.checkpoint import read_checkpoint, write_checkpoint
 from unswayed.runs.conditions import OWN_ENV, Conditions, Envs, OwnEnv, settle_backgrounds
@@ -72,12 +73,14 @@ class Agent:
     @property
     def frames(self) -> int:
         """Simulator frames trained on so far."""
-        return self._saved["tally"]["frames"] if self._saved else self._training.tally.frames
+        return self._saved["tally"]["frames"] if self._saved else self.training.tally.frames
 
     @property
     def finished(self) -> bool:
         """Whether the budget is spent and the run folder, if any, is complete."""
-        return self.frames >= self.settings.frames and (not self._folder or self._folder.curve.exists())
+        return self.frames >= self.settings.frames and (
+            not self._folder or self._folder.curve.exists()
+        )
 
     def learn(self, frames: int | None = None, progress: bool = False) -> Self:
         """Trains for `frames` more frames, or by default to the end of the `frames` setting."""
@@ -90,7 +93,7 @@ class Agent:
         folder = self._folder
         run = Run(
             self.settings,
-            self._training,
+            self.training,
             self._conditions,
             self._evaluator,
             self.history,
@@ -99,7 +102,9 @@ class Agent:
         )
         with folder.claimed() if folder else nullcontext():
             if folder and folder.saved_at() != self._folder_saved_at:
-                raise UnswayedError(f"another run has written to {folder.path} since this one read it")
+                raise UnswayedError(
+                    f"another run has written to {folder.path} since this one read it"
+                )
             run.finish(progress)
         return self
 
@@ -114,7 +119,9 @@ class Agent:
         actions = self.spec.to_env(policy.act(self.spec.read(observation, self.spec.frame_stack)))
         return actions[0] if single else actions, None
 
-    def evaluate(self, background: AnyPath | None = None, episodes: int | None = None) -> Evaluation:
+    def evaluate(
+        self, background: AnyPath | None = None, episodes: int | None = None
+    ) -> Evaluation:
         """Scores the deterministic policy, by default on the training background."""
         episodes = (self.settings.eval_episodes or 10) if episodes is None else episodes
         if episodes < 1:
@@ -131,7 +138,7 @@ class Agent:
             read_checkpoint(file)  # Only a checkpoint may be replaced.
         weights = self.networks.weights()
         if not self._saved:
-            self._training.engine.logs()  # Raises on a NaN loss, before it can replace a good file.
+            self.training.engine.logs()  # Raises on a NaN loss, before it can replace a good file.
         if broken := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
             raise UnswayedError(f"training diverged: {broken[0]} is not finite")
         state = {
@@ -139,7 +146,7 @@ class Agent:
             "spec": asdict(self.spec),
             "weights": weights,
             "history": self.history,
-            "training": self._saved or self._training.state_dict(),
+            "training": self._saved or self.training.state_dict(),
         }
         write_checkpoint(file, state)
 
@@ -159,7 +166,8 @@ class Agent:
         s = self.settings
         self.spec = spec
         pixels = spec.frame_stack * sum(height * width for height, width in spec.cameras.values())
-        self.plan = Plan.choose(s.engine, self._device, s.frames * s.batch_size * pixels)
+        work = s.frames * s.updates_per_step * s.batch_size * pixels
+        self.plan = Plan.choose(s.engine, self._device, work, suits_winograd(spec, s.encoder))
         self.networks = Networks(spec, s, self.plan)
         policy = Policy(self.networks.learner.act, self.plan, deterministic=True)
         self._evaluator = Evaluator(self._conditions, spec, policy, s.seed, str(self._device))
@@ -181,7 +189,7 @@ class Agent:
         return self._conditions.for_training()
 
     @cached_property
-    def _training(self) -> Training:
+    def training(self) -> Training:
         s = self.settings
         engine = Engine(self.networks.stages(), self.plan, s.shift, s.seed)
         policy = Policy(self.networks.learner.act, self.plan, deterministic=False, fixed_batch=True)

@@ -28,7 +28,7 @@ class Networks(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(settings.seed, "weights"))
             # The method comes last, so that every method starts from the same learner.
-            self.encoder = Encoder(spec, settings.encoder)
+            self.encoder = Encoder(spec, settings.encoder, plan.winograd)
             self.learner = SAC(self.encoder, spec, settings.sac)
             self.method = METHODS[settings.method](self.encoder, spec, settings)
         self.to(plan.device, memory_format=plan.layout)  # type: ignore[call-overload]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from unswayed.engine.graphs import on_device
-from unswayed.engine.hardware import Plan
+from unswayed.engine.hardware import Plan, keep_freed_memory
 from unswayed.engine.stages import Batch, Moment, Stage, Transitions, View
 from unswayed.engine.views import ViewMaker
 from unswayed.errors import UnswayedError
@@ -30,6 +30,8 @@ class Engine:
         self.stages = {stage.name: stage for stage in stages}
         self.plan, self._seed = plan, seed
         self.updates = 0
+        if plan.tuned and plan.device.type == "cpu":
+            keep_freed_memory()
         self.optimisers = {
             stage.name: torch.optim.Adam(
                 stage.parameters(),
@@ -42,7 +44,7 @@ class Engine:
         views = [view for stage in stages for view in stage.views.values()]
         self.moments: list[Moment] = sorted({view.moment for view in views})
         self._strong_choices = sorted({view.strong for view in views if view.strong})
-        self._losses = {stage.name: plan.compile(stage.loss) for stage in stages}
+        self._losses = {s.name: s.loss if plan.winograd else plan.compile(s.loss) for s in stages}
         self._make_view = ViewMaker(plan, shift)
         self._run = on_device(self._run_stages, plan.device, plan.captured)
         # Logs are summed on the device and read rarely, since a read waits for the GPU.

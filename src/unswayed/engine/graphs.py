@@ -1,5 +1,6 @@
 """Replays work on a GPU as CUDA graphs."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -45,7 +46,8 @@ class GraphedCall:
 
     def _warm_up(self, variant: Hashable) -> Any:
         self._stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._stream):
+        with torch.cuda.stream(self._stream), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*capturable=True")  # Adam's, until the capture.
             result = self._function(variant, self._inputs)
         torch.cuda.current_stream().wait_stream(self._stream)
         return result

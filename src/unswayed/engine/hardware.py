@@ -1,6 +1,9 @@
 """Decides what the machine at hand can do, and what pays on it."""
 
+import ctypes
+import logging
 import os
+import platform
 import shutil
 import sysconfig
 from collections.abc import Callable
@@ -16,6 +19,8 @@ from unswayed.section import Section
 
 COMPILE_ON_CPU_FROM = 2e9
 """Pixels in all of a run's minibatches. A shorter run ends before compiling has paid."""
+WINOGRAD_THREADS = 4
+"""Its workers share the interpreter lock, so it does not scale as direct convolution does."""
 
 
 class EngineSettings(Section):
@@ -38,24 +43,39 @@ class Plan:
     tuned: bool = False
     """Channels last, fused Adam and, on a GPU, graph replay."""
     compiled: bool = False
+    winograd: bool = False
+    """Our own CPU convolutions. They cannot be traced, so only the views are then compiled."""
 
     @classmethod
-    def choose(cls, settings: EngineSettings, device: torch.device, pixels: float) -> "Plan":
+    def choose(
+        cls, settings: EngineSettings, device: torch.device, pixels: float, suits_winograd: bool
+    ) -> "Plan":
         if settings.plain:
             return cls(device)
-        half = _has_bfloat16(device) if settings.precision == "auto" else settings.precision == "bfloat16"
-        if settings.compile == "on" and not _can_compile(device):
+        half = (
+            _has_bfloat16(device)
+            if settings.precision == "auto"
+            else settings.precision == "bfloat16"
+        )
+        if settings.compile == "on" and not can_compile(device):
             raise UnswayedError(
                 "engine.compile is on, but that needs a C++ compiler, Python's headers and, "
                 "on a GPU, Triton. Install them, or use auto."
             )
         pays = device.type == "cuda" or pixels >= COMPILE_ON_CPU_FROM
-        compiled = {"on": True, "off": False, "auto": pays and _can_compile(device)}
+        compiled = {"on": True, "off": False, "auto": pays and can_compile(device)}
         dtype = torch.bfloat16 if half else torch.float32
-        return cls(device, dtype, tuned=True, compiled=compiled[settings.compile])
+        few_cores = device.type == "cpu" and torch.get_num_threads() <= WINOGRAD_THREADS
+        winograd = suits_winograd and few_cores and not half
+        return cls(device, dtype, True, compiled[settings.compile], winograd)
 
     def __str__(self) -> str:
-        features = {"plain": not self.tuned, "compiled": self.compiled, "CUDA graphs": self.captured}
+        features = {
+            "plain": not self.tuned,
+            "compiled": self.compiled,
+            "Winograd": self.winograd,
+            "CUDA graphs": self.captured,
+        }
         parts = [str(self.device), str(self.dtype).removeprefix("torch.")]
         return ", ".join(parts + [name for name, used in features.items() if used])
 
@@ -70,11 +90,21 @@ class Plan:
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if not self.compiled:
             return function
+        # On a machine with no GPU, it says so at each start.
+        logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)
         # Every agent in a process compiles the same functions for shapes of its own.
         torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, 64)
         # Torch's own generator gives the draws of the plain path, and is in the checkpoint.
         options = {"fallback_random": True}
         return torch.compile(function, fullgraph=True, dynamic=False, options=options)
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from handing each update's buffers back to the system, to fault them in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for option, size in ((mmap_threshold, 2**25), (trim_threshold, 2**30), (top_pad, 2**26)):
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def find_device(name: str) -> torch.device:
@@ -96,7 +126,7 @@ def _has_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-def _can_compile(device: torch.device) -> bool:
+def can_compile(device: torch.device) -> bool:
     return bool(
         shutil.which(os.environ.get("CXX", "g++"))
         and Path(sysconfig.get_path("include"), "Python.h").exists()

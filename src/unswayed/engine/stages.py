@@ -71,7 +71,7 @@ class Stage:
     learning_rate: float
     views: Mapping[str, View] = field(default_factory=dict)
     period: int = 1
-    after: Callable[[], None] | None = None
+    after: Callable[[], object] | None = None
     """Runs without gradients after the step, as for a momentum target."""
     after_period: int = 1
 

@@ -23,23 +23,18 @@ class ViewMaker:
         }
 
     def _camera(self, stacks: Tensor, shift: bool, strong: str | None) -> Tensor:
-        sources = augmentations.draw_shift(stacks, self._shift) if shift and self._shift else None
-        kind = augmentations.STRONG[strong] if strong else None
-        apply, parameters = (kind.apply, kind.draw(stacks)) if kind else (None, ())
-        return self._augment(stacks, sources, apply, parameters, self._plan.dtype, self._plan.layout)
+        dtype, layout = self._plan.dtype, self._plan.layout
+        if shift and self._shift:
+            stacks = augmentations.shift(stacks, augmentations.draw_shift(stacks, self._shift))
+        if strong is None:
+            return stacks.contiguous(memory_format=layout).to(dtype).div_(255)
+        draw, apply = augmentations.STRONG[strong]
+        # The layout changes outside the compiled part, whose loops vectorise along rows.
+        return self._augment(stacks, apply, draw(stacks), dtype).contiguous(memory_format=layout)
 
 
 def _augment(
-    stacks: Tensor,
-    sources: Tensor | None,
-    apply: Callable[..., Tensor] | None,
-    parameters: tuple[Tensor, ...],
-    dtype: torch.dtype,
-    layout: torch.memory_format,
+    stacks: Tensor, apply: Callable[..., Tensor], parameters: tuple[Tensor, ...], dtype: torch.dtype
 ) -> Tensor:
-    if sources is not None:
-        stacks = augmentations.shift(stacks, sources)
-    pixels = stacks.float().div_(255)
-    if apply is not None:
-        pixels = apply(pixels.unflatten(1, (-1, 3)), *parameters).flatten(1, 2)
-    return pixels.to(dtype).contiguous(memory_format=layout)
+    frames = stacks.float().div_(255).unflatten(1, (-1, 3))
+    return apply(frames, *parameters).flatten(1, 2).to(dtype)

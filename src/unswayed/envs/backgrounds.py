@@ -1,6 +1,7 @@
 """What is shown behind a task. A background is a pure function of a seed and a step."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,7 +13,7 @@ from unswayed.envs.footage import Clip, load_clips, photo_clips
 from unswayed.errors import UnswayedError
 
 Scenery = Callable[[int], np.ndarray]
-"""One episode's background: the step gives a (height, width, 3) picture."""
+"""One episode's background: the step gives a picture, (3, height, width) or, if grey, (1, ...)."""
 
 BUILT_IN = ("none", "simple", "photos")
 TONES = {"grey": "grey", "gray": "grey", "colour": "colour", "color": "colour"}
@@ -45,7 +46,8 @@ class Background:
     @property
     def name(self) -> str:
         """What logs and tables call this condition."""
-        name = Path(self.source).name
+        # A spreadsheet would take a name such as =A1 for a formula.
+        name = re.sub(r"^(?=[-+=@\s])", "_", Path(self.source).name)
         return f"{name}-{self.tone}" if self.tone else name
 
     @property
@@ -92,8 +94,8 @@ def bouncing_discs(rng: np.random.Generator, size: int, grey: bool) -> Scenery:
     count, radius = 10, size / 16
     start = rng.uniform(0, 1, (count, 2))
     velocity = rng.uniform(-0.01, 0.01, (count, 2))
-    palette = np.zeros((count + 1, 3), np.uint8)
-    palette[1:] = rng.integers(30, 216, (count, 1 if grey else 3))
+    palette = np.zeros((1 if grey else 3, count + 1), np.uint8)
+    palette[:, 1:] = rng.integers(30, 216, (count, len(palette))).T
     layers = np.arange(1, count + 1, dtype=np.uint8)[:, None, None]
     pixels = np.arange(size, dtype=np.float32) + 0.5
 
@@ -101,7 +103,7 @@ def bouncing_discs(rng: np.random.Generator, size: int, grey: bool) -> Scenery:
         centres = size * (1 - np.abs((start + step * velocity) % 2 - 1))
         squared = (pixels - centres.astype(np.float32)[..., None]) ** 2
         inside = squared[:, 0, :, None] <= radius**2 - squared[:, 1, None, :]
-        return palette.take((inside * layers).max(0), axis=0)
+        return palette.take((inside.view(np.uint8) * layers).max(0), axis=1)
 
     return draw
 
@@ -116,7 +118,7 @@ def playing_clips(rng: np.random.Generator, clips: list[Clip], grey: bool) -> Sc
         position = (offset + step) % starts[-1]
         clip = np.searchsorted(starts, position, side="right") - 1
         frame = clips[clip][position - starts[clip]]
-        return (frame @ LUMA + 0.5).astype(np.uint8)[..., None].repeat(3, 2) if grey else frame
+        return (frame @ LUMA + 0.5).astype(np.uint8)[None] if grey else frame.transpose(2, 0, 1)
 
     return draw
 

@@ -16,7 +16,10 @@ from unswayed.errors import UnswayedError
 Clip = np.ndarray  # (frames, height, width, 3) bytes
 
 MEMORY_BUDGET = 512 * 2**20
-VIDEO_ENDINGS = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif", ".mpg", ".mpeg", ".ogv"}
+VIDEO_ENDINGS = {
+    ".3gp", ".avi", ".flv", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts",
+    ".ogv", ".ts", ".webm", ".wmv",
+}  # fmt: skip
 IMAGE_ENDINGS = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
 
 # CC0 and public-domain photographs that come inside scikit-image's wheel.
@@ -55,7 +58,11 @@ def photo_clips(size: int) -> list[Clip]:
 
 def _find_clips(path: Path) -> list[list[Path]]:
     """The files of each clip: one video, or all the images that share a folder."""
+    endings = " ".join(sorted(VIDEO_ENDINGS | IMAGE_ENDINGS))
     if not path.is_dir():
+        # FFmpeg would make a video of a text file, and follow a playlist.
+        if path.suffix.lower() not in VIDEO_ENDINGS | IMAGE_ENDINGS:
+            raise UnswayedError(f"background {path} is not a video or an image ({endings})")
         return [[path]]
     clips = defaultdict(list)
     for file in sorted(path.rglob("*"), key=_natural_order):
@@ -67,7 +74,6 @@ def _find_clips(path: Path) -> list[list[Path]]:
         elif file.suffix.lower() in IMAGE_ENDINGS:
             clips[file.parent].append(file)
     if not clips:
-        endings = " ".join(sorted(VIDEO_ENDINGS | IMAGE_ENDINGS))
         raise UnswayedError(f"background folder {path} holds no videos or images ({endings})")
     return list(clips.values())
 

@@ -5,6 +5,7 @@ The critic's loss trains the encoder. The actor reads the encoder's features and
 
 import copy
 import math
+from functools import partial
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -103,7 +104,6 @@ class SAC(nn.Module):
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.actor = Actor(encoder, spec, settings.hidden_size)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.temperature)))
-        self._tracked = list(self.target.parameters()), list(self.critic.parameters())
 
     def act(self, observation: Observation, deterministic: bool) -> Tensor:
         inputs = self.critic.encoder(observation), self._vectors(observation)
@@ -112,6 +112,7 @@ class SAC(nn.Module):
     def stages(self, now: View, bootstrap: View) -> list[Stage]:
         s = self.settings
         actor = self.actor.head if self.shares_projection else self.actor
+        targets, sources = list(self.target.parameters()), list(self.critic.parameters())
         return [
             Stage(
                 "critic",
@@ -119,7 +120,7 @@ class SAC(nn.Module):
                 [self.critic],
                 s.learning_rate,
                 views={"now": now, "bootstrap": bootstrap},
-                after=self.move_target,
+                after=partial(torch._foreach_lerp_, targets, sources, s.target_rate),
                 after_period=s.target_period,
             ),
             Stage("actor", self.fit_actor, [actor], s.learning_rate, {"now": now}, s.actor_period),
@@ -155,9 +156,6 @@ class SAC(nn.Module):
         temperature = self._temperature()
         loss = temperature_loss(temperature, batch.shared["log_prob"], self.target_entropy)
         return Loss(batch.mean(loss), {"value": temperature.detach()})
-
-    def move_target(self) -> None:
-        torch._foreach_lerp_(*self._tracked, self.settings.target_rate)
 
     def _temperature(self) -> Tensor:
         return self.log_temperature.exp()

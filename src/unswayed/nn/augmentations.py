@@ -49,16 +49,11 @@ def draw_convolution(stacks: Tensor) -> tuple[Tensor]:
 
 
 def convolution(frames: Tensor, weights: Tensor) -> Tensor:
-    """A 3x3 convolution of each sample's own, as 27 taps that compile into one loop."""
-    height, width = frames.shape[-2:]
-    padded = F.pad(frames, (1, 1, 1, 1))
-    result = torch.zeros_like(frames)
-    for channel in range(3):
-        for y in range(3):
-            for x in range(3):
-                tap = padded[:, :, channel, None, y : y + height, x : x + width]
-                result.addcmul_(tap, weights[:, None, :, channel, y, x, None, None])
-    return result
+    batch, depth, _, height, width = frames.shape
+    # Each sample is a group of channels, which gives it filters of its own.
+    grouped = frames.transpose(0, 1).flatten(1, 2)
+    result = F.conv2d(grouped, weights.flatten(0, 1), padding=1, groups=batch)
+    return result.view(depth, batch, 3, height, width).transpose(0, 1)
 
 
 def draw_cutout(stacks: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,5 +1,7 @@
 """The convolutional encoder that a learner and an objective share."""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 
 import torch
@@ -10,6 +12,11 @@ from unswayed.errors import UnswayedError
 from unswayed.nn.heads import linear
 from unswayed.nn.observations import Observation, Spec
 from unswayed.section import Section
+
+WINOGRAD_BATCH = 16
+"""Fewer samples than this, as in acting, are quicker by direct convolution."""
+SMALL_VIEW = 2**20
+"""Views of up to this many numbers cost less to join than to encode one by one."""
 
 
 class EncoderSettings(Section):
@@ -27,8 +34,17 @@ class EncoderSettings(Section):
     """One projection for actor, critic and objective, in place of one each."""
 
 
+def suits_winograd(spec: Spec, settings: EncoderSettings) -> bool:
+    """Whether the layers are of the kind that it handles, and large enough to gain."""
+    first, *others = settings.strides
+    large = all(min(size) // first >= 24 for size in spec.cameras.values())
+    return large and set(others) == {1} and settings.channels == 32
+
+
 class Convolutions(nn.Module):
-    def __init__(self, frame_stack: int, size: list[int], settings: EncoderSettings) -> None:
+    def __init__(
+        self, frame_stack: int, size: list[int], settings: EncoderSettings, winograd: bool
+    ) -> None:
         super().__init__()
         widths = [3 * frame_stack] + [settings.channels] * len(settings.strides)
         self.layers = nn.ModuleList(
@@ -45,10 +61,15 @@ class Convolutions(nn.Module):
                 f"{list(settings.strides)}"
             )
         self.feature_size = settings.channels * height * width
+        self.winograd = winograd
 
     def forward(self, pixels: Tensor) -> Tensor:
         if self.centre:
             pixels = pixels - pixels.mean((2, 3), keepdim=True)
+        if self.winograd and len(pixels) >= WINOGRAD_BATCH:
+            from unswayed.nn import winograd  # Warp is slow to import.
+
+            return winograd.convolve(list(self.layers), pixels).flatten(1)
         for layer in self.layers:
             pixels = layer(pixels).relu_()
         return pixels.permute(0, 2, 3, 1).flatten(1)  # Free in the channels-last layout.
@@ -71,10 +92,13 @@ class Projection(nn.Module):
 class Encoder(nn.Module):
     """Cameras in [0, 1] to features. It computes in the precision of the pixels that it is given."""
 
-    def __init__(self, spec: Spec, settings: EncoderSettings) -> None:
+    def __init__(self, spec: Spec, settings: EncoderSettings, winograd: bool = False) -> None:
         super().__init__()
         self.camera_names = list(spec.cameras)
-        stacks = [Convolutions(spec.frame_stack, size, settings) for size in spec.cameras.values()]
+        stacks = [
+            Convolutions(spec.frame_stack, size, settings, winograd)
+            for size in spec.cameras.values()
+        ]
         self.cameras = nn.ModuleList(stacks)
         self.feature_size = sum(stack.feature_size for stack in stacks)
         self.latent_size = settings.latent_size
@@ -88,6 +112,13 @@ class Encoder(nn.Module):
                 features.append(convolutions(observation[name]))
         return features[0] if len(features) == 1 else torch.cat(features, dim=1)
 
+    def latents(self, projection: Projection, views: Sequence[Observation]) -> Tensor:
+        """The latents of several views of one batch, (views, batch, latent)."""
+        if sum(views[0][name].numel() for name in self.camera_names) > SMALL_VIEW:
+            return torch.stack([projection(self(view)) for view in views])
+        joined = {name: torch.cat([view[name] for view in views]) for name in self.camera_names}
+        return projection(self(joined)).unflatten(0, (len(views), -1))
+
     def projection(self) -> Projection:
         """A projection for the caller to own: a new one, or the one that all callers share."""
         if not (self.shares_projection and self._projections):
@@ -95,9 +126,10 @@ class Encoder(nn.Module):
         return self._projections[-1]
 
 
-def _precision_of(tensor: Tensor) -> torch.autocast:
-    half = tensor.dtype == torch.bfloat16
-    return torch.autocast(tensor.device.type, torch.bfloat16, enabled=half, cache_enabled=False)
+def _precision_of(tensor: Tensor) -> AbstractContextManager[object]:
+    if tensor.dtype != torch.bfloat16:
+        return nullcontext()
+    return torch.autocast(tensor.device.type, torch.bfloat16, cache_enabled=False)
 
 
 def _delta_orthogonal(inputs: int, outputs: int, stride: int) -> nn.Conv2d:

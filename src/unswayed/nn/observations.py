@@ -33,7 +33,9 @@ class Spec:
         cls, observations: Space[Any], actions: Space[Any], frame_stack: int, height: int | None
     ) -> "Spec":
         """Frames taller than `height` are scaled down to it."""
-        if not (isinstance(actions, spaces.Box) and actions.is_bounded() and len(actions.shape) == 1):
+        if not (
+            isinstance(actions, spaces.Box) and actions.is_bounded() and len(actions.shape) == 1
+        ):
             raise UnswayedError(f"actions must be a bounded, flat Box, got {actions}")
         cameras, vectors = {}, {}
         for name, space in _named(observations).items():

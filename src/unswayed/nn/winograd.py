@@ -1,134 +1,133 @@
-"""3x3 convolutions of stride 1 by Winograd's F(4x4, 3x3) (Lavin and Gray, 2016).
+"""The encoder's convolutions by Winograd's F(5x5, 3x3) (Lavin and Gray, 2016), for the CPU.
 
-On a CPU without bfloat16 the direct convolution already runs near the peak rate, so the only gain
-left is to multiply less. A 4x4 tile of outputs takes 36 products here, against 144. The transforms
-around those products are only fast when compiled. Maps are (batch, height, width, channels).
+Without bfloat16, a direct convolution already runs near the peak rate, so the only gain left is to
+multiply less. A 5x5 tile of outputs takes 49 products here, against 225. Each thread takes a few
+samples at a time through all the layers, so that their maps stay in its cache.
 """
 
-import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+import os
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from unswayed.nn import tiles
+
 PIXELS_PER_CHUNK = 14_000
-"""Samples go through all the layers a few at a time, so that their tiles stay in the cache."""
+# Lavin and Gray's G, for the points that `tiles` interpolates at.
+FILTER_TRANSFORM = torch.tensor(
+    [[1, 0, 0], [1, 1, 1], [1, -1, 1], [1, 2, 4], [1, -2, 4], [4, 2, 1], [0, 0, 1]]
+) / torch.tensor([[-4], [-6], [18], [72], [-120], [90], [2]])
+TAPS_TO_POINTS = torch.kron(FILTER_TRANSFORM, FILTER_TRANSFORM)
 
-FILTER_TRANSFORM = (
-    torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-)
-
-Line = Sequence[Tensor]
-
-
-def _spread_inputs(d: Line) -> Line:
-    a, b, c, e = d[4] - 4 * d[2], d[3] - 4 * d[1], d[4] - d[2], 2 * (d[3] - d[1])
-    return 4 * d[0] - 5 * d[2] + d[4], a + b, a - b, c + e, c - e, 4 * d[1] - 5 * d[3] + d[5]
+T = TypeVar("T")
 
 
-def _gather_outputs(m: Line) -> Line:
-    a, b, c, d = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
-    return m[0] + a + c, b + 2 * d, a + 4 * c, b + 8 * d + m[5]
+def convolve(layers: Sequence[nn.Conv2d], pixels: Tensor) -> Tensor:
+    """Runs layers of 32 channels, each with its ReLU, giving (batch, height, width, channels).
+
+    The first is computed directly, and may have any stride. The others must have stride 1.
+    The pixels get no gradient.
+    """
+    tiles.load_kernels()
+    parameters = [parameter for layer in layers for parameter in layer.parameters()]
+    return _Convolutions.apply(pixels, layers[0].stride[0], torch.is_grad_enabled(), *parameters)
 
 
-def _spread_outputs(y: Line) -> Line:
-    """The transpose of `_gather_outputs`."""
-    a, b, c, d = y[0] + y[2], y[1] + y[3], y[0] + 4 * y[2], 2 * y[1] + 8 * y[3]
-    return y[0], a + b, a - b, c + d, c - d, y[3]
-
-
-def _both_ways(transform: Callable[[Line], Line], grid: Sequence[Line]) -> list[Line]:
-    columns = [transform(column) for column in zip(*map(transform, grid), strict=True)]
-    return list(zip(*columns, strict=True))
-
-
-def _to_tiles(maps: Tensor, side: int, margin: int, rectify: bool) -> Tensor:
-    """Transformed tiles, (36, batch, rows, columns, channels), one starting at every 4th pixel."""
-    height, width = maps.shape[1:3]
-    rows, columns = ((length + 2 * margin - side + 3) // 4 + 1 for length in (height, width))
-    below, right = 4 * rows + side - 4 - height - margin, 4 * columns + side - 4 - width - margin
-    padded = F.pad(maps.relu() if rectify else maps, (0, 0, margin, right, margin, below))
-    grid = [
-        [padded[:, y : y + 4 * rows - 3 : 4, x : x + 4 * columns - 3 : 4] for x in range(side)]
-        for y in range(side)
-    ]
-    transformed = _both_ways(_spread_inputs if side == 6 else _spread_outputs, grid)
-    return torch.stack([point for line in transformed for point in line])
-
-
-def _from_tiles(tiles: Tensor, bias: Tensor) -> Tensor:
-    grid = _both_ways(_gather_outputs, [tiles[6 * y : 6 * y + 6].unbind() for y in range(6)])
-    lines = [torch.stack([point + bias for point in line], dim=3) for line in grid]
-    return torch.stack(lines, dim=2).flatten(3, 4).flatten(1, 2)
-
-
-def _mix(tiles: Tensor, filters: Tensor) -> Tensor:
-    return torch.bmm(tiles.flatten(1, 3), filters).unflatten(1, tiles.shape[1:4])
-
-
-class _Transforms(NamedTuple):
-    to_tiles: Callable[[Tensor, int, int, bool], Tensor]
-    from_tiles: Callable[[Tensor, Tensor], Tensor]
-
-
-class _RectifyThenConvolve(torch.autograd.Function):
-    """The input's gradient is a convolution too, with the filters turned over. The weights' whole
-    gradient is found from that one's tiles, and so is returned for `turned`, not for `filters`."""
-
+class _Convolutions(torch.autograd.Function):
     @staticmethod
     def forward(
-        context: Any, maps: Tensor, filters: Tensor, turned: Tensor, bias: Tensor, t: _Transforms
+        context: Any, pixels: Tensor, stride: int, keep: bool, *parameters: Tensor
     ) -> Tensor:
-        context.save_for_backward(maps, turned)
-        context.transforms = t
-        result = t.from_tiles(_mix(t.to_tiles(maps.detach(), 6, 0, True), filters), bias.detach())
-        return result[:, : maps.shape[1] - 2, : maps.shape[2] - 2]
+        weights, biases = ([p.detach() for p in parameters[i::2]] for i in (0, 1))
+        filters = _in_parallel(_to_filters, weights[1:])
+        height, width = ((side - 3) // stride + 1 for side in pixels.shape[2:])
+        shrink = 2 * len(filters)
+        result = pixels.new_empty(len(pixels), height - shrink, width - shrink, tiles.CHANNELS)
+        chunk = max(1, PIXELS_PER_CHUNK // (height * width))
+
+        def run(start: int) -> tuple[slice, list[Tensor]]:
+            span = slice(start, start + chunk)
+            first = F.conv2d(pixels[span], weights[0], biases[0], stride).relu_()
+            maps = [first.permute(0, 2, 3, 1).contiguous()]
+            for layer, bias in zip(filters, biases[1:], strict=True):
+                last = len(maps) == len(filters)
+                maps.append(result[span] if last else result.new_empty(maps[-1][:, 2:, 2:].shape))
+                tiles.forward(maps[-2], layer, bias, out=maps[-1])
+            return span, maps[:-1] if keep else []
+
+        context.chunks, context.stride = _in_parallel(run, range(0, len(pixels), chunk)), stride
+        context.save_for_backward(pixels, result, *parameters[::2])
+        return result
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        (maps, turned), t = context.saved_tensors, context.transforms
-        tiles = t.to_tiles(gradient, 6, 2, False)
-        for_maps = t.from_tiles(_mix(tiles, turned), maps.new_zeros(maps.shape[3]))
-        for_maps = for_maps[:, : maps.shape[1], : maps.shape[2]]
-        inputs = t.to_tiles(maps.detach(), 4, 0, True)
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        pixels, result, first_weight, *weights = (t.detach() for t in context.saved_tensors)
+        # A layer's input gradient is a convolution too, with the filters turned over. The weights'
+        # gradient is read off the same tiles.
+        turned = _in_parallel(lambda weight: _to_filters(_turn(weight)), weights)
+
+        def run(span: slice, inputs: list[Tensor]) -> list[Tensor]:
+            upstream = torch.ops.aten.threshold_backward(
+                gradient[span], result[span], 0
+            ).contiguous()
+            found: list[Tensor] = []
+            for layer, maps in zip(turned[::-1], inputs[::-1], strict=True):
+                for_bias = upstream.sum((0, 1, 2))
+                upstream, for_filters = tiles.backward(upstream, maps, layer)
+                found[:0] = _turn(_from_filters(for_filters)), for_bias
+            _, *first = torch.ops.aten.convolution_backward(
+                upstream.permute(0, 3, 1, 2), pixels[span], first_weight, [len(first_weight)],
+                [context.stride] * 2, [0, 0], [1, 1], False, [0, 0], 1, [False, True, True],
+            )  # fmt: skip
+            return first + found
+
+        gradients = _in_parallel(lambda chunk: run(*chunk), vars(context).pop("chunks"))
         return (
-            torch.ops.aten.threshold_backward(for_maps, maps, 0),
             None,
-            torch.bmm(tiles.flatten(1, 3).mT, inputs.flatten(1, 3)),
-            gradient.sum((0, 1, 2)),
             None,
+            None,
+            *(sum(parts[1:], parts[0]) for parts in zip(*gradients, strict=True)),
         )
 
 
-def _transformed(weight: Tensor) -> Tensor:
-    """(outputs, inputs, 3, 3) to (36, inputs, outputs)."""
-    g = FILTER_TRANSFORM
-    return torch.einsum("ay,bx,oiyx->abio", g, g, weight).flatten(0, 1).contiguous()
+def _turn(weight: Tensor) -> Tensor:
+    return weight.flip(2, 3).transpose(0, 1)
 
 
-class Winograd:
-    """Runs convolutions, each with its ReLU. All but the first must have stride 1."""
+def _to_filters(weight: Tensor) -> Tensor:
+    """(outputs, inputs, 3, 3) to (49, inputs, outputs)."""
+    return (TAPS_TO_POINTS @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(
+        49, *weight.shape[1::-1]
+    )
 
-    def __init__(self, compile: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
-        self._transforms = _Transforms(compile(_to_tiles), compile(_from_tiles))
 
-    def __call__(self, layers: Sequence[nn.Conv2d], pixels: Tensor) -> Tensor:
-        first, *rest = layers
-        prepared = [
-            (
-                _transformed(layer.weight.detach()),
-                _transformed(layer.weight.flip(2, 3).transpose(0, 1)),
-                layer.bias,
-            )
-            for layer in rest
-        ]
-        area = pixels.shape[2] * pixels.shape[3] // first.stride[0] ** 2
-        results = []
-        for chunk in pixels.split(2 ** max(0, round(math.log2(PIXELS_PER_CHUNK / area)))):
-            maps = first(chunk).permute(0, 2, 3, 1)
-            for parameters in prepared:
-                maps = _RectifyThenConvolve.apply(maps, *parameters, self._transforms)
-            results.append(maps)
-        return torch.cat(results).relu_()
+def _from_filters(gradient: Tensor) -> Tensor:
+    """The transpose of `_to_filters`."""
+    taps = TAPS_TO_POINTS.T @ gradient.flatten(1)
+    return taps.view(3, 3, *gradient.shape[1:]).permute(3, 2, 0, 1)
+
+
+def _in_parallel(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    return list(_workers(torch.get_num_threads(), os.getpid()).map(function, items))
+
+
+@cache
+def _workers(count: int, process: int) -> ThreadPoolExecutor:
+    """Threads in which torch starts no threads of its own. A forked process needs new ones."""
+    all_started = threading.Barrier(count)
+
+    def go_single(_: int) -> None:
+        torch.get_num_threads()  # Torch's set-up for a new thread would undo the next line.
+        torch.set_num_threads(1)
+        all_started.wait()
+
+    pool = ThreadPoolExecutor(count)
+    list(pool.map(go_single, range(count)))
+    torch.set_num_threads(count)  # The workers also changed the default for threads to come.
+    return pool

@@ -139,16 +139,20 @@ class SPD(Objective):
         now, chaining, logs = self._chain(batch)
         logs["encoder"] = batch.mean(self._encoder_loss(now))
         logs["discriminator"] = batch.mean(self._discriminator_loss(now))
-        return Loss(total_loss(chaining, logs["encoder"] + logs["discriminator"], self.settings), logs)
+        return Loss(
+            total_loss(chaining, logs["encoder"] + logs["discriminator"], self.settings), logs
+        )
 
     def _encode(self, batch: Batch, *views: str) -> Tensor:
         """Latents, (views, batch, latent)."""
-        return torch.stack([self.projection(self.encoder(batch.views[view])) for view in views])
+        return self.encoder.latents(self.projection, [batch.views[view] for view in views])
 
     def _chain(self, batch: Batch) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         now, after = self._encode(batch, "weak", "strong", "next_weak", "next_strong").chunk(2)
         models = self.inverse_model, self.forward_model
-        chaining, inverse, forward = map(batch.mean, chaining_loss(*models, now, after, batch.action))
+        chaining, inverse, forward = map(
+            batch.mean, chaining_loss(*models, now, after, batch.action)
+        )
         return now, chaining, {"inverse": inverse, "forward": forward}
 
     def _encoder_loss(self, latents: Tensor) -> Tensor:

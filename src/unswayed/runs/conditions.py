@@ -72,7 +72,9 @@ class Conditions:
             device = s.render_device or device
             return ControlBatch(s.env, background, count, s.render_size, s.action_repeat, device)
         if own is None:
-            raise UnswayedError("this run used an env of your own. Pass it: Agent.load(path, env=...)")
+            raise UnswayedError(
+                "this run used an env of your own. Pass it: Agent.load(path, env=...)"
+            )
         if background.source != "none":
             raise UnswayedError("backgrounds need one of the built-in envs")
         if isinstance(own, gym.Env):

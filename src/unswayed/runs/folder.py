@@ -44,6 +44,11 @@ class RunFolder:
                 f"{self.path} is not empty and has no config.json of an unswayed run. "
                 "Choose another --out."
             )
+        if self.curve.exists() and not self.checkpoint.exists():
+            raise UnswayedError(
+                f"{self.path} holds a finished run without its checkpoint, and training there "
+                "would replace its logs. Choose another --out."
+            )
         theirs = flatten(validate(saved).model_dump(mode="json"))
         differences = [
             f"{name} is {theirs[name]} there and {value} here"
@@ -80,7 +85,8 @@ class RunFolder:
         config = {
             "format": FORMAT_VERSION,
             "settings": settings.model_dump(mode="json"),
-            "versions": {"python": platform.python_version()} | {p: version(p) for p in VERSIONS_OF},
+            "versions": {"python": platform.python_version()}
+            | {p: version(p) for p in VERSIONS_OF},
         }
         with replacing(self._config) as partial:
             partial.write_text(json.dumps(config, indent=2) + "\n")

@@ -5,6 +5,7 @@ nor double a row.
 """
 
 import csv
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -81,5 +82,5 @@ class LogFiles:
         with self._events.open("ab") as file:
             for frames, scalars in points:
                 values = [Summary.Value(tag=tag, simple_value=v) for tag, v in scalars.items()]
-                event = Event(step=frames, summary=Summary(value=values))
+                event = Event(wall_time=time.time(), step=frames, summary=Summary(value=values))
                 RecordWriter(file).write(event.SerializeToString())

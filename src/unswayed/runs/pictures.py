@@ -27,7 +27,9 @@ def write_clip(path: Path, evaluation: Evaluation) -> None:
     zoom = 2 * max(1, CLIP_HEIGHT // (2 * len(evaluation.clip[0])))
     rate = Fraction(evaluation.fps).limit_denominator(100)
     with replacing(path) as partial, av.open(str(partial.absolute()), "w") as container:
-        stream = container.add_stream(CLIP_CODECS[path.suffix.lower()], rate, {"preset": "veryfast"})
+        stream = container.add_stream(
+            CLIP_CODECS[path.suffix.lower()], rate, {"preset": "veryfast"}
+        )
         assert isinstance(stream, av.VideoStream)
         stream.height, stream.width = (zoom * side for side in evaluation.clip[0].shape[:2])
         for picture in evaluation.clip:
@@ -49,7 +51,9 @@ def write_curve(path: Path, history: History, title: str) -> None:
         mean = np.array([np.mean(returns) for returns in by_frames.values()])
         spread = np.array([np.std(returns) for returns in by_frames.values()])
         lines += axes.plot(frames, mean, marker="o", markersize=4)
-        axes.fill_between(frames, mean - spread, mean + spread, color=lines[-1].get_color(), alpha=0.15)
+        axes.fill_between(
+            frames, mean - spread, mean + spread, color=lines[-1].get_color(), alpha=0.15
+        )
         labels.append(f"{condition} ({'seen' if len(labels) == 1 else 'unseen'})")
     for text in axes.legend(lines, labels).get_texts():
         text.set_parse_math(False)

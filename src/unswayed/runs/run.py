@@ -51,7 +51,9 @@ class Run:
                 self._folder.curve.unlink(missing_ok=True)
                 self._files = LogFiles(self._folder.path, self._history)
             stack.enter_context(self._training.active())
-            report = stack.enter_context(showing_progress(tally.frames, s.frames)) if progress else None
+            report = (
+                stack.enter_context(showing_progress(tally.frames, s.frames)) if progress else None
+            )
             saved = time.monotonic()
             try:
                 while tally.frames < s.frames:

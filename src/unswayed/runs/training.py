@@ -40,7 +40,7 @@ class Training:
     def __init__(
         self, settings: Settings, spec: Spec, stepper: Stepper, engine: Engine, policy: Policy
     ) -> None:
-        self._settings, self._stepper, self.engine, self._policy = settings, stepper, engine, policy
+        self._settings, self.stepper, self.engine, self._policy = settings, stepper, engine, policy
         self._action_shape = stepper.envs.num_envs, spec.action_size
         self.replay = Replay(
             spec,
@@ -58,7 +58,7 @@ class Training:
     def active(self) -> Iterator[None]:
         """Call `step` within this."""
         self._started = time.perf_counter() - self.tally.seconds
-        if not self._stepper.observation:
+        if not self.stepper.observation:
             self._begin_episodes()
         with self._random.in_use():
             yield
@@ -70,20 +70,24 @@ class Training:
             draws = np.random.default_rng([steps, s.seed])
             actions = draws.uniform(-1, 1, self._action_shape).astype(np.float32)
         else:
-            actions = self._policy.act(self._stepper.observation)
+            actions = self._policy.act(self.stepper.observation)
             if not np.isfinite(actions).all():
                 self.engine.logs()  # Names the loss that diverged, if one did.
                 raise UnswayedError(f"training diverged: the policy gave NaN at step {steps}")
             # On a GPU these are only queued, and run while the simulator steps.
             while self.engine.updates < int((steps + 1 - warmup) * s.updates_per_step):
                 self.engine.update(self.replay.sample(s.batch_size, self.engine.moments))
-        step = self._stepper.step(actions)
+        step = self.stepper.step(actions)
         self.replay.add(actions, step.reward, step.terminated, step.arrival, step.real)
-        self.replay.begin(self._stepper.showing, step.began)
+        self.replay.begin(self.stepper.showing, step.began)
         self._count(step)
 
     def position(self) -> Row:
-        return {"frames": self.tally.frames, "steps": self.tally.steps, "updates": self.engine.updates}
+        return {
+            "frames": self.tally.frames,
+            "steps": self.tally.steps,
+            "updates": self.engine.updates,
+        }
 
     def take_row(self) -> Row:
         """A row of the training log, with means since the last one."""
@@ -105,8 +109,8 @@ class Training:
             "tally": asdict(self.tally),
             "engine": self.engine.state_dict(),
             "replay": self.replay.state_dict(),
-            "envs": self._stepper.state(),
-            "observation": self._stepper.observation,
+            "envs": self.stepper.state(),
+            "observation": self.stepper.observation,
             "random": self._random.state_dict(),
         }
 
@@ -116,17 +120,17 @@ class Training:
         self.replay.load_state_dict(state["replay"])
         self._random.load_state_dict(state["random"])
         observation = {name: saved.clone() for name, saved in state["observation"].items()}
-        if observation and not self._stepper.restore(state["envs"], observation):
-            self.tally.cut_episodes += self._stepper.envs.num_envs
+        if observation and not self.stepper.restore(state["envs"], observation):
+            self.tally.cut_episodes += self.stepper.envs.num_envs
             self._begin_episodes()
 
     def _begin_episodes(self) -> None:
-        count = self._stepper.envs.num_envs
+        count = self.stepper.envs.num_envs
         first = self.tally.cut_episodes  # New streams after each cut.
-        self._stepper.reset(
+        self.stepper.reset(
             [derive_seed(self._settings.seed, "training", first + env) for env in range(count)]
         )
-        self.replay.begin(self._stepper.showing, np.ones(count, bool))
+        self.replay.begin(self.stepper.showing, np.ones(count, bool))
         self.tally.running_returns = [0.0] * count
 
     def _count(self, step: Step) -> None:

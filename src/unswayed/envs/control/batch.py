@@ -116,5 +116,6 @@ class ControlBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         for frame, simulator, (picture, empty) in zip(frames, self.simulators, drawn, strict=True):
             frame[:] = picture.transpose(2, 0, 1)
             if self._composited:
-                np.copyto(frame, simulator.scenery().transpose(2, 0, 1), where=empty)
+                # Bytes wrap, so this selects exactly, and several times faster than np.where.
+                frame += empty.view(np.uint8) * (simulator.scenery() - frame)
         return frames

@@ -22,12 +22,12 @@ MODEL = """
     <camera name="above" pos="0 0 12" fovy="11.42"/>
     <geom name="floor" type="plane" size="2 2 1" rgba=".1 .2 .3 1"/>
     <body name="square" mocap="true" pos="0 0 .01">
-      <geom type="box" size=".2 .2 .01" rgba=".2 .6 .9 1"/>
+      <geom type="box" size=".2 .2 .01" rgba=".1 .9 .2 1"/>
     </body>
     <body name="disc" pos="0 0 .03">
       <joint name="x" type="slide" axis="1 0 0" range="-1 1" damping="20"/>
       <joint name="y" type="slide" axis="0 1 0" range="-1 1" damping="20"/>
-      <geom type="cylinder" size=".2 .01" mass="1" rgba=".9 .55 .2 1"/>
+      <geom type="cylinder" size=".2 .01" mass="1" rgba=".9 .1 .8 1"/>
     </body>
   </worldbody>
   <actuator>

@@ -1,8 +1,6 @@
 """Draws several copies of a task at once with MuJoCo Warp's ray tracer, on the CPU or CUDA."""
 
-import os
 from collections.abc import Sequence
-from functools import cache
 
 import mujoco
 import mujoco_warp as mjw
@@ -10,22 +8,9 @@ import numpy as np
 import warp as wp
 
 from unswayed.envs.control.scene import Scene
+from unswayed.warp_runtime import start_warp
 
 World = tuple[mujoco.MjModel, mujoco.MjData]
-
-
-@cache
-def _start_warp_quietly() -> None:
-    """Without a GPU, Warp's native library warns on stderr that there is none."""
-    wp.config.log_level = wp.LOG_WARNING
-    stderr = os.dup(2)
-    try:
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-            wp.init()
-    finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)
 
 
 class Renderer:
@@ -34,7 +19,7 @@ class Renderer:
     def __init__(self, worlds: Sequence[World], scene: Scene, size: int, device: str) -> None:
         self._worlds, self._scene, self._size = worlds, scene, size
         count = len(worlds)
-        _start_warp_quietly()
+        start_warp()
         with wp.ScopedDevice(device):
             per_world = dict.fromkeys(("geom_size", "geom_rgba", "mat_rgba"), count)
             self._model = mjw.put_model(scene.model, batch_sizes=per_world)
@@ -49,7 +34,7 @@ class Renderer:
                 render_rgb=True,
                 render_depth=False,
                 render_seg=True,
-                render_skybox=True,
+                render_skybox=not scene.composited,
             )
             # Launching from Python costs nearly as much as tracing a small frame; replay does not.
             self._trace()

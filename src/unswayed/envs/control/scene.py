@@ -32,6 +32,7 @@ class Scene:
         self._framed = [model.body(name).id for name in task.framed]
         self._half_view = np.radians(model.cam_fovy[task.camera]) / 2
         self._pixel_angle = 2 * self._half_view / size
+        self.composited = composited
         hidden = task.backdrop if composited else ()
         # A skin cannot be drawn, so the collision shapes under it stand in. The only meshes
         # that show through the suite's one skin are the dog's claws, which are under a pixel.
@@ -131,10 +132,22 @@ class Scene:
         model.geom_matid[:] = self._gather(source, "matid")
         if model.nhfield:
             model.hfield_data[:] = source.hfield_data  # Compiling rescaled it.
-        for field in (*(f"mat_{f}" for f in MATERIAL_FIELDS), *(f"light_{f}" for f in LIGHT_FIELDS)):
+        for field in (
+            *(f"mat_{f}" for f in MATERIAL_FIELDS),
+            *(f"light_{f}" for f in LIGHT_FIELDS),
+        ):
             getattr(model, field)[:] = getattr(source, field)
+        # OpenGL lights a plane at its few vertices, where highlights hardly ever fall.
+        planes = model.geom_matid[model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE]
+        model.mat_specular[planes[planes >= 0]] = 0
         for field in ("active", "ambient", "diffuse", "specular"):
             setattr(model.vis.headlight, field, getattr(source.vis.headlight, field))
+        # The renderer's bounding tree is shaped by this pose, and afterwards only stretched.
+        rest = mujoco.MjData(source)
+        mujoco.mj_fwdPosition(source, rest)
+        pose = self.poses(source, rest)
+        model.geom_pos[:], model.geom_quat[:] = pose["geom_xpos"], pose["geom_xquat"]
+        model.geom_size[:], model.geom_sameframe[:] = pose["geom_size"], 0
         model.stat.extent = source.stat.extent
         model.vis.map.znear, model.vis.map.zfar = source.vis.map.znear, source.vis.map.zfar
         return model

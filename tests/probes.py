@@ -1,0 +1,120 @@
+"""Tiny envs and agents whose right behaviour is known exactly."""
+
+import av
+import gymnasium as gym
+import numpy as np
+import torch
+
+from unswayed import Agent
+
+TINY = {
+    "device": "cpu",
+    "batch_size": 16,
+    "warmup_steps": 20,
+    "updates_per_step": 1,
+    "replay_size": 1000,
+    "log_every": 20,
+    "eval_every": 0,
+    "eval_episodes": 0,
+    "n_step": 1,
+    "shift": 1,
+    "num_envs": 1,
+    "encoder": {"channels": 8, "strides": (2, 1), "latent_size": 16},
+    "sac": {"hidden_size": 32},
+    "spd": {"hidden_size": 32},
+}
+
+
+def tiny_settings(**changes):
+    groups = {k: TINY.get(k, {}) | v for k, v in changes.items() if isinstance(v, dict)}
+    return TINY | changes | groups
+
+
+def tiny_agent(env, **changes):
+    return Agent(env, **tiny_settings(**changes))
+
+
+def weights(agent):
+    return {name: tensor.detach().clone() for name, tensor in agent.networks.weights().items()}
+
+
+def assert_same_weights(first, second):
+    torch.testing.assert_close(weights(first), weights(second), rtol=0, atol=0)
+
+
+class Painter(gym.Env):
+    """Paints its id, episode and step into its pixels. Step t pays t + 1."""
+
+    action_space = gym.spaces.Box(-1, 1, (2,))
+    observation_space = gym.spaces.Box(0, 255, (12, 12, 3), np.uint8)
+
+    def __init__(self, lengths=(5,), name=0, terminates=False, truncates=True, reuses=False):
+        self.lengths, self.name, self.reuses = lengths, name, reuses
+        self.terminates, self.truncates = terminates, truncates
+        self.episode, self.frame = -1, np.zeros((12, 12, 3), np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.episode, self.time = self.episode + 1, 0
+        return self.paint(), {}
+
+    def step(self, action):
+        self.time += 1
+        over = self.time == self.lengths[self.episode % len(self.lengths)]
+        return self.paint(), float(self.time), over and self.terminates, over and self.truncates, {}
+
+    def paint(self):
+        self.frame = self.frame if self.reuses else self.frame.copy()
+        self.frame[0, :5] = np.array(
+            [[self.name, *divmod(self.episode, 256), *divmod(self.time, 256)]]
+        ).T
+        return self.frame
+
+
+def read_paint(stack):
+    """The id, episode and step in each frame of a stack."""
+    rows = stack[::3, 0, :5].tolist()
+    return [(name, 256 * a + b, 256 * c + d) for name, a, b, c, d in rows]
+
+
+class Beacon(gym.Env):
+    """A light shows on the left or the right, and pushing towards it pays up to 1 a step."""
+
+    action_space = gym.spaces.Box(-1, 1, (1,))
+    observation_space = Painter.observation_space
+
+    def __init__(self, dark=False):
+        self.dark = dark
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.show(), {}
+
+    def step(self, action):
+        self.time += 1
+        reward = float(action[0] * self.side)
+        return self.show(), reward, False, self.time == 10, {}
+
+    def show(self):
+        self.side = self.np_random.choice([-1, 1])
+        frame = self.np_random.integers(0, 60, (12, 12, 3), np.uint8)
+        if not self.dark:
+            frame[4:8, 4 + 3 * self.side : 8 + 3 * self.side] = 255
+        return frame
+
+
+def write_video(path, frames, codec="libx264"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, 10)
+        stream.height, stream.width = frames[0].shape[:2]
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        container.mux(stream.encode())
+    return path
+
+
+def noise_frames(seed, count=4):
+    blocks = np.random.default_rng(seed).integers(0, 256, (count, 4, 6, 3), np.uint8)
+    return list(blocks.repeat(8, 1).repeat(8, 2))

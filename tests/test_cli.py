@@ -1,0 +1,121 @@
+import csv
+import json
+import signal
+import subprocess
+import sys
+
+import av
+import pytest
+from PIL import Image
+from probes import noise_frames, write_video
+
+from unswayed.cli import main
+
+SHORT = ["train", "--frames", "120", "--warmup-steps", "100", "--eval-episodes", "2", "--device", "cpu"]
+
+
+def test_train_then_eval(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write_video(tmp_path / "[red] $a_$/a.mp4", noise_frames(0))
+    command = [*SHORT, "--test-background", "[red] $a_$", "photos:grey"]
+    assert main(command) == 0
+    shown = capsys.readouterr().out
+    run = tmp_path / "runs/demo-chase-spd-quick-simple-seed0"
+    with (run / "eval.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    returns = [float(row["return"]) for row in rows if row["condition"] == "photos-grey"]
+    table = [" ".join(line.split()) for line in shown.splitlines()]
+    assert any(line.startswith(f"photos-grey unseen {sum(returns) / 2:.1f}") for line in table)
+    assert any(line.startswith("[red] $a_$ unseen") for line in table)
+    assert "120/120 frames" in shown
+    assert "\x1b" not in shown
+    assert json.loads((run / "config.json").read_text())["settings"]["frames"] == 120
+    assert Image.open(run / "curve.png").width > 500
+    for condition in ("simple", "[red] $a_$", "photos-grey"):
+        with av.open(run / f"clip-{condition}.mp4") as clip:
+            assert len(list(clip.decode(video=0))) == 100
+
+    assert main(command) == 0
+    assert "is finished" in capsys.readouterr().out
+
+    evaluate = ["eval", str(run), "--background", "photos:grey", "--json", "--video", "new.webm"]
+    assert main([*evaluate, "--device", "cpu"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["returns"], result["mean_return"]) == (returns, pytest.approx(sum(returns) / 2))
+    assert main(evaluate) == 1
+    assert "new.webm exists already" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("train --env dmc/walker-wlak", "Did you mean dmc/walker-walk"),
+        ("train --preset fast", "Choose from: quick, paper"),
+        ("train --background missing.mp4", "missing.mp4 does not exist"),
+        ("train --test-background mine/broken.mp4", "cannot read background"),
+        ("train --test-background simple", "is not unseen"),
+        ("train --replay-size 1000000000000", "the replay needs"),
+        ("train --device cuda:99", "device 'cuda:99' is not available"),
+        ("train --render-device tpu", "device 'tpu' is not available"),
+        ("train --frames 0", "frames"),
+        ("train --out mine", "mine is not empty"),
+        ("train --out mine/config.json", "is a file"),
+        ("train --out mine/config.json/below", "cannot write"),
+        ("train --config mine/config.json", "cannot read settings file"),
+        ("train --config missing.toml", "cannot read settings file"),
+        ("eval mine", "no checkpoint"),
+        ("eval mine/broken.mp4", "cannot read checkpoint"),
+        ("eval mine --video clip.txt", "must end in"),
+        ("bench --device cuda:99", "not available"),
+    ],
+)
+def test_bad_input_gets_one_message_and_changes_nothing(
+    command, cause, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine").mkdir()
+    files = {tmp_path / "mine/config.json": "[1, 2]", tmp_path / "mine/broken.mp4": "not a video"}
+    for path, text in files.items():
+        path.write_text(text)
+    assert main(command.split()) == 1
+    (message,) = capsys.readouterr().err.splitlines()
+    assert cause in message
+    assert set(tmp_path.rglob("*")) == {tmp_path / "mine", *files}
+    assert all(path.read_text() == text for path, text in files.items())
+
+
+@pytest.mark.parametrize(
+    ("command", "word"),
+    [("train --bach-size 3", "--bach-size"), ("train --method spdd", "spdd"), ("trian", "trian")],
+)
+def test_a_misspelt_flag_is_named(command, word, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(command.split())
+    assert word in capsys.readouterr().err
+
+
+def test_sigterm_saves_and_exits(tmp_path):
+    command = [sys.executable, "-m", "unswayed", "train", "--device", "cpu", "--out", tmp_path]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as run:
+        next(line for line in run.stdout if "left" in line)
+        run.send_signal(signal.SIGTERM)
+        shown, errors = run.communicate()
+    assert (run.returncode, errors) == (143, "")
+    assert "The same command resumes" in shown
+    assert (tmp_path / "checkpoint.safetensors").exists()
+
+
+def test_help_does_not_load_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "unswayed", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "train" in result.stdout
+    assert "torch" not in result.stderr
+
+
+def test_bench_reports_our_step_beside_the_reference_or_why_not(capsys):
+    assert main(["bench", "--only", "env", "--json"]) == 0
+    (result,) = json.loads(capsys.readouterr().out)["results"]
+    assert 0 < result["ours"]["low"] <= result["ours"]["ms"] <= result["ours"]["high"]
+    assert (result["reference"] and result["speedup"]) or "libosmesa6" in result["note"]

@@ -1,0 +1,70 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from probes import Beacon, Painter, assert_same_weights, tiny_agent
+
+from unswayed.seeding import derive_seed
+
+
+class SeedSetsLength(Painter):
+    def reset(self, *, seed=None, options=None):
+        self.lengths = [1 if seed is None else 1 + seed % 20]
+        return super().reset(seed=seed)
+
+
+def test_evaluation_does_not_change_the_weights():
+    off, rare, frequent = (
+        tiny_agent(Beacon, eval_episodes=episodes, eval_every=period).learn(60)
+        for episodes, period in [(0, 0), (2, 50), (3, 7)]
+    )
+    assert [len(agent.history["eval"]) for agent in (off, rare, frequent)] == [0, 4, 27]
+    assert_same_weights(off, rare)
+    assert_same_weights(off, frequent)
+
+
+@pytest.mark.parametrize("length", [1, 7, 100])
+def test_it_fires_whatever_the_episode_lengths(length):
+    env = partial(Painter, [length])
+    agent = tiny_agent(env, eval_episodes=1, eval_every=10, num_envs=3).learn(35)
+    assert [row["frames"] for row in agent.history["eval"]] == [12, 21, 30, 36]
+
+
+@pytest.mark.parametrize("mode", [None, *AutoresetMode])
+@pytest.mark.parametrize("episodes", [1, 5, 35])
+def test_it_scores_the_preassigned_episodes_not_the_first_to_end(mode, episodes):
+    env = (
+        partial(SyncVectorEnv, [SeedSetsLength] * 3, autoreset_mode=mode)
+        if mode
+        else SeedSetsLength
+    )
+    lengths = [1 + derive_seed(0, "evaluation", episode) % 20 for episode in range(episodes)]
+    assert tiny_agent(env).evaluate(episodes=episodes).returns == [n * (n + 1) / 2 for n in lengths]
+
+
+def test_runs_share_no_env_stream_with_each_other_or_with_evaluation():
+    seeds = []
+
+    class Recorder(Painter):
+        def reset(self, *, seed=None, options=None):
+            seeds.append(seed)
+            return super().reset(seed=seed)
+
+    for seed in range(10):
+        tiny_agent(Recorder, seed=seed, num_envs=64, eval_episodes=10).learn(1)
+    seeds = [seed for seed in seeds if seed is not None]
+    assert len(set(seeds)) == len(seeds) == 10 * (64 + 10)
+
+
+def test_the_same_episodes_are_played_in_every_condition_and_at_every_time():
+    agent = tiny_agent("demo/chase")
+    first, again, photos = (agent.evaluate(b, episodes=2) for b in ("simple", "simple", "photos"))
+    assert first.returns == again.returns
+
+    def square(evaluation):
+        red, green, blue = np.moveaxis(evaluation.clip[0].astype(int), 2, 0)
+        return (green > red + 150) & (green > blue + 150)
+
+    assert square(first).any()
+    assert np.array_equal(square(first), square(photos))
