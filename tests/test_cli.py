@@ -11,7 +11,7 @@ from probes import noise_frames, write_video
 
 from unswayed.cli import main
 
-SHORT = ["train", "--frames", "120", "--warmup-steps", "100", "--eval-episodes", "2", "--device", "cpu"]
+SHORT = ["train", "--frames=120", "--warmup-steps=100", "--eval-episodes=2", "--device=cpu"]
 
 
 def test_train_then_eval(tmp_path, monkeypatch, capsys):
@@ -57,7 +57,8 @@ def test_train_then_eval(tmp_path, monkeypatch, capsys):
         ("train --replay-size 1000000000000", "the replay needs"),
         ("train --device cuda:99", "device 'cuda:99' is not available"),
         ("train --render-device tpu", "device 'tpu' is not available"),
-        ("train --frames 0", "frames"),
+        ("train --frames 0", "setting frames is 0"),
+        ("train --sac.target-rate 2", "setting sac.target_rate is 2"),
         ("train --out mine", "mine is not empty"),
         ("train --out mine/config.json", "is a file"),
         ("train --out mine/config.json/below", "cannot write"),

@@ -8,6 +8,7 @@ from torch import tensor
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from unswayed.learners import sac
+from unswayed.nn.averaging import RecentAverage
 from unswayed.nn.distributions import squashed_gaussian
 from unswayed.objectives import spd
 
@@ -89,3 +90,14 @@ def test_log_probability_is_finite_where_tanh_saturates():
     assert action.tolist() == [[1], [-1]]
     assert log_prob[0].item() == pytest.approx(100 - log(4) - log(2 * torch.pi) / 2)
     assert mean.grad.tolist() == [[2], [-2]]
+
+
+def test_the_average_starts_at_the_first_weights_and_trails_by_a_tenth_of_the_run():
+    layer = torch.nn.Linear(1, 1).requires_grad_(False)
+    average, means = RecentAverage(torch.nn.ModuleList([layer])), []
+    for step in range(1, 1101):
+        layer.bias.fill_(step)
+        average.follow()
+        means.append(average.copy[0].bias.item())
+    assert means[:2] == pytest.approx([1, 21 / 11])
+    assert means[-1] == pytest.approx(1000, abs=0.1)

@@ -103,7 +103,7 @@ def test_winograd_agrees_with_direct_convolution(batch, height, width, stride, d
     upstream, parameters = torch.rand_like(expected), list(direct.parameters())
     torch.set_num_threads(threads)
     try:
-        result = winograd.convolve(layers, pixels)
+        result = winograd.convolve(layers, stride, pixels)
         gradients = torch.autograd.grad(result, parameters, upstream)
         assert torch.get_num_threads() == threads
     finally:
@@ -117,7 +117,7 @@ def test_winograd_agrees_with_direct_convolution(batch, height, width, stride, d
 
 def test_without_a_compiler_the_default_still_trains(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    agent = tiny_agent(Beacon, frames=10**9).learn(24)
+    agent = tiny_agent(Beacon, batch_size=2048).learn(24)
     assert (agent.plan.tuned, agent.plan.compiled, agent.training.engine.updates) == (
         True,
         False,
@@ -128,6 +128,6 @@ def test_without_a_compiler_the_default_still_trains(monkeypatch):
 
 
 @needs_compiler
-def test_on_a_cpu_only_long_runs_compile():
-    assert tiny_agent(Beacon, frames=10**9).plan.compiled
-    assert not tiny_agent(Beacon, frames=1000).plan.compiled
+def test_on_a_cpu_only_large_minibatches_compile():
+    assert tiny_agent(Beacon, batch_size=2048).plan.compiled
+    assert not tiny_agent(Beacon).plan.compiled

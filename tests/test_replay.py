@@ -89,7 +89,8 @@ def test_every_stored_step_is_sampled_about_equally():
 @pytest.mark.parametrize("mode", list(AutoresetMode))
 def test_autoreset_modes_give_the_same_transitions_and_counts(mode):
     # Twelve steps in four episodes. NEXT_STEP spends three more calls on resets.
-    envs = [{"lengths": [1, 2, 6, 3], "reuses": True}]
+    # In SAME_STEP, Gymnasium itself loses the final frame of an env that reuses its array.
+    envs = [{"lengths": [1, 2, 6, 3], "reuses": mode is not AutoresetMode.SAME_STEP}]
     calls = 15 if mode is AutoresetMode.NEXT_STEP else 12
     training, _ = collect(envs, calls, mode, frame_stack=2)
     found = {(*read_paint(now), *read_paint(after), r) for now, after, _, r, _ in sample(training)}

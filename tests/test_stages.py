@@ -14,6 +14,7 @@ from unswayed.networks import Networks
 CRITIC = {"encoder", "critic.projection", "critic.heads"}
 DYNAMICS = {"encoder", "projection", "inverse_model", "forward_model"}
 TARGET = {"target.encoder", "target.projection", "target.heads"}
+AVERAGE = {"average.copy", "average.steps"}
 
 
 def part(name):
@@ -51,7 +52,7 @@ def test_the_alternating_schedule():
         ("spd_discriminator", {"discriminator"}),
         ("spd_dynamics", DYNAMICS),
         ("critic", CRITIC | TARGET),
-        ("actor", {"actor.projection", "actor.head"}),
+        ("actor", {"actor.projection", "actor.head"} | AVERAGE),
         ("temperature", {"log_temperature"}),
     ]
 
@@ -61,7 +62,7 @@ def test_the_joint_schedule_with_one_projection_which_the_actor_leaves_alone():
     assert moved == {
         "spd": DYNAMICS - {"projection"} | {"critic.projection", "discriminator"},
         "critic": CRITIC | TARGET,
-        "actor": {"actor.head"},
+        "actor": {"actor.head"} | AVERAGE,
         "temperature": {"log_temperature"},
     }
 

@@ -43,6 +43,13 @@ class Agent:
         **settings: Any setting, with groups as dicts: `method="spd", sac={"hidden_size": 512}`.
     """
 
+    settings: Settings
+    history: History
+    """The rows of train.csv and eval.csv."""
+    _conditions: Conditions
+    _evaluator: Evaluator
+    _folder: RunFolder | None
+
     def __init__(
         self, env: str | OwnEnv = "demo/chase", *, out: AnyPath | None = None, **settings: Any
     ) -> None:
@@ -152,13 +159,12 @@ class Agent:
 
     def _configure(self, settings: Settings, own_env: OwnEnv | None) -> None:
         self.settings = settle_backgrounds(settings)
-        self.history: History = {"train": [], "eval": []}
-        """The rows of train.csv and eval.csv."""
+        self.history = {"train": [], "eval": []}
         self._device = find_device(settings.device)
         if settings.render_device:
             find_device(settings.render_device)
         self._conditions = Conditions(self.settings, own_env)
-        self._folder: RunFolder | None = None
+        self._folder = None
         self._folder_saved_at: int | None = None
         self._saved: dict[str, Any] | None = None
 
@@ -166,8 +172,9 @@ class Agent:
         s = self.settings
         self.spec = spec
         pixels = spec.frame_stack * sum(height * width for height, width in spec.cameras.values())
-        work = s.frames * s.updates_per_step * s.batch_size * pixels
-        self.plan = Plan.choose(s.engine, self._device, work, suits_winograd(spec, s.encoder))
+        self.plan = Plan.choose(
+            s.engine, self._device, s.batch_size * pixels, suits_winograd(spec, s.encoder)
+        )
         self.networks = Networks(spec, s, self.plan)
         policy = Policy(self.networks.learner.act, self.plan, deterministic=True)
         self._evaluator = Evaluator(self._conditions, spec, policy, s.seed, str(self._device))

@@ -44,37 +44,37 @@ class Settings(Section):
     """Show photos and videos in grey, unless their name ends in :colour."""
     frames: PositiveInt = 500_000
     """The budget, in simulator frames."""
-    seed: NonNegativeInt = Field(0, lt=2**63)
+    seed: NonNegativeInt = Field(default=0, lt=2**63)
     """Fixes the weights, the episodes and every draw."""
     device: str = "auto"
     """auto, cpu, cuda or cuda:N."""
     render_device: str | None = None
     """Where frames are drawn. By default the CPU for training, and --device for evaluation."""
-    threads: PositiveInt | None = Field(None, le=1024)
+    threads: PositiveInt | None = Field(default=None, le=1024)
     """CPU threads. By default an equal share among your runs on this machine."""
 
     action_repeat: PositiveInt | None = None
     """Frames that each action is held for. By default the SPD paper's for the domain."""
-    render_size: int = Field(84, ge=8, le=2048)
+    render_size: int = Field(default=84, ge=8, le=2048)
     """Height and width at which frames are drawn."""
     frame_size: PositiveInt = 84
     """Height to which frames are averaged down for the agent."""
-    frame_stack: PositiveInt = Field(3, le=64)
+    frame_stack: PositiveInt = Field(default=3, le=64)
     """Frames in an observation."""
-    num_envs: PositiveInt = Field(1, le=4096)
+    num_envs: PositiveInt = Field(default=1, le=4096)
     """Envs that are stepped together."""
 
     warmup_steps: NonNegativeInt = 1000
     """Steps of random actions before the first update."""
     updates_per_step: PositiveFloat = 1.0
     """Updates for each step after that."""
-    batch_size: PositiveInt = Field(128, le=65536)
+    batch_size: PositiveInt = Field(default=128, le=65536)
     """Transitions in an update."""
     replay_size: PositiveInt = 100_000
     """Steps that the replay holds."""
-    discount: float = Field(0.99, ge=0, le=1)
+    discount: float = Field(default=0.99, ge=0, le=1)
     """Per step."""
-    n_step: PositiveInt = Field(1, le=1000)
+    n_step: PositiveInt = Field(default=1, le=1000)
     """Steps of reward in the critic's target."""
     shift: NonNegativeInt = 4
     """The random shift's reach, in pixels."""
@@ -115,11 +115,17 @@ def validate(values: Mapping[str, Any]) -> Settings:
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
-        problem = error.errors()[0]
-        name = ".".join(part for part in problem["loc"] if isinstance(part, str))
-        if problem["type"] == "extra_forbidden":
-            raise unknown("setting", name, flatten(Settings().model_dump())) from None
-        raise UnswayedError(f"setting {name} is {problem['input']!r}: {problem['msg']}") from None
+        raise explain(error) from None
+
+
+def explain(error: ValidationError) -> UnswayedError:
+    problem = error.errors()[0]
+    groups = {type(value).__name__: key for key, value in Settings() if isinstance(value, Section)}
+    parts = groups.get(error.title), *problem["loc"]
+    name = ".".join(part for part in parts if isinstance(part, str))
+    if problem["type"] == "extra_forbidden":
+        return unknown("setting", name, flatten(Settings().model_dump()))
+    return UnswayedError(f"setting {name} is {problem['input']!r}: {problem['msg']}")
 
 
 def read_settings_file(path: Path) -> dict[str, Any]:

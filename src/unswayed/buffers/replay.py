@@ -89,11 +89,11 @@ class Replay:
         terminated = (taken & self._columns["terminated"][window]).any(1)
         discount = np.where(terminated, 0, self._discount**steps)
         action = self._columns["action"][start % self._length, envs]
+        valid = np.ones(size)  # Fillers are never stored.
         positions = {"now": start, "next": start + 1, "bootstrap": start + steps}
         return Transitions(
             {moment: self._observations(positions[moment], envs) for moment in moments},
-            *(torch.tensor(x, dtype=torch.float32) for x in (action, reward, discount)),
-            valid=torch.ones(size),
+            *(torch.tensor(x, dtype=torch.float32) for x in (action, reward, discount, valid)),
         )
 
     def state_dict(self) -> dict[str, Any]:

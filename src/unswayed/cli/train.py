@@ -6,6 +6,7 @@ from statistics import fmean, pstdev
 from typing import Annotated
 
 import tyro
+from pydantic import ValidationError
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -15,7 +16,7 @@ from unswayed.agent import Agent
 from unswayed.envs.backgrounds import Background
 from unswayed.runs.interrupts import Interrupted
 from unswayed.runs.logs import History, returns_by_condition
-from unswayed.settings import Settings, read_settings_file, resolve
+from unswayed.settings import Settings, explain, read_settings_file, resolve
 
 
 def main(arguments: list[str]) -> None:
@@ -61,7 +62,10 @@ def parse(arguments: list[str]) -> tuple[Settings, Path]:
         settings = settings.model_copy(update={"test_background": defaults.test_background})
         return settings, out or default_folder(settings)
 
-    return tyro.cli(train, args=arguments, prog="unswayed train")
+    try:
+        return tyro.cli(train, args=arguments, prog="unswayed train")
+    except ValidationError as error:
+        raise explain(error) from None
 
 
 def default_folder(s: Settings) -> Path:

@@ -17,8 +17,8 @@ import torch
 from unswayed.errors import UnswayedError
 from unswayed.section import Section
 
-COMPILE_ON_CPU_FROM = 2e9
-"""Pixels in all of a run's minibatches. A shorter run ends before compiling has paid."""
+COMPILE_ON_CPU_FROM = 500_000
+"""Pixels in a minibatch. The rule ignores the budget, so that a longer one changes no rounding."""
 WINOGRAD_THREADS = 4
 """Its workers share the interpreter lock, so it does not scale as direct convolution does."""
 
@@ -31,7 +31,7 @@ class EngineSettings(Section):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the encoder. auto: bfloat16 where the hardware has instructions for it."""
     compile: Literal["auto", "on", "off"] = "auto"
-    """auto: wherever there is a compiler, except in short CPU runs."""
+    """auto: wherever there is a compiler, except for small minibatches on a CPU."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Plan:
 
     @classmethod
     def choose(
-        cls, settings: EngineSettings, device: torch.device, pixels: float, suits_winograd: bool
+        cls, settings: EngineSettings, device: torch.device, pixels: int, suits_winograd: bool
     ) -> "Plan":
         if settings.plain:
             return cls(device)
@@ -95,7 +95,7 @@ class Plan:
         # Every agent in a process compiles the same functions for shapes of its own.
         torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, 64)
         # Torch's own generator gives the draws of the plain path, and is in the checkpoint.
-        options = {"fallback_random": True}
+        options: dict[str, Any] = {"fallback_random": True}
         return torch.compile(function, fullgraph=True, dynamic=False, options=options)
 
 

@@ -12,6 +12,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from unswayed.engine.stages import Batch, Loss, Stage, View
+from unswayed.nn.averaging import RecentAverage
 from unswayed.nn.distributions import squashed_gaussian
 from unswayed.nn.encoders import Encoder
 from unswayed.nn.heads import mlp
@@ -30,7 +31,7 @@ class SACSettings(Section):
     """Width of the actor's and the critic's two hidden layers."""
     critic_layer_norm: bool = False
     """LayerNorm after the critic's hidden layers."""
-    target_rate: float = Field(0.01, gt=0, le=1)
+    target_rate: float = Field(default=0.01, gt=0, le=1)
     """How far the target critic moves towards the critic."""
     target_period: PositiveInt = 2
     """Updates between its moves."""
@@ -42,6 +43,8 @@ class SACSettings(Section):
     """Of the temperature's logarithm."""
     reward_scale: PositiveFloat = 1.0
     """Multiplies the rewards that the critic learns from. Reported returns are raw."""
+    average_policy: bool = False
+    """Deterministic actions come from weights averaged over about the last tenth of training."""
 
 
 def soft_target(
@@ -103,11 +106,17 @@ class SAC(nn.Module):
         self.critic = Critic(encoder, spec, settings.hidden_size, settings.critic_layer_norm)
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.actor = Actor(encoder, spec, settings.hidden_size)
+        self.average = (
+            RecentAverage(nn.ModuleList([encoder, self.actor])) if settings.average_policy else None
+        )
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.temperature)))
 
     def act(self, observation: Observation, deterministic: bool) -> Tensor:
-        inputs = self.critic.encoder(observation), self._vectors(observation)
-        return self.actor(*inputs)[0].tanh() if deterministic else self.actor.sample(*inputs)[0]
+        vectors = self._vectors(observation)
+        if not deterministic:
+            return self.actor.sample(self.critic.encoder(observation), vectors)[0]
+        encoder, actor = self.average.copy if self.average else (self.critic.encoder, self.actor)
+        return actor(encoder(observation), vectors)[0].tanh()
 
     def stages(self, now: View, bootstrap: View) -> list[Stage]:
         s = self.settings
@@ -123,7 +132,15 @@ class SAC(nn.Module):
                 after=partial(torch._foreach_lerp_, targets, sources, s.target_rate),
                 after_period=s.target_period,
             ),
-            Stage("actor", self.fit_actor, [actor], s.learning_rate, {"now": now}, s.actor_period),
+            Stage(
+                "actor",
+                self.fit_actor,
+                [actor],
+                s.learning_rate,
+                views={"now": now},
+                period=s.actor_period,
+                after=self.average.follow if self.average else None,
+            ),
             Stage(
                 "temperature",
                 self.fit_temperature,

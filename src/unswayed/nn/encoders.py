@@ -24,7 +24,7 @@ class EncoderSettings(Section):
 
     channels: PositiveInt = 32
     """Width of each convolution."""
-    strides: tuple[PositiveInt, ...] = Field((2, 1, 1, 1), min_length=1)
+    strides: tuple[PositiveInt, ...] = Field(default=(2, 1, 1, 1), min_length=1)
     """One stride per convolution."""
     latent_size: PositiveInt = 50
     """Length of the latent vector."""
@@ -61,7 +61,7 @@ class Convolutions(nn.Module):
                 f"{list(settings.strides)}"
             )
         self.feature_size = settings.channels * height * width
-        self.winograd = winograd
+        self.winograd, self.first_stride = winograd, settings.strides[0]
 
     def forward(self, pixels: Tensor) -> Tensor:
         if self.centre:
@@ -69,7 +69,7 @@ class Convolutions(nn.Module):
         if self.winograd and len(pixels) >= WINOGRAD_BATCH:
             from unswayed.nn import winograd  # Warp is slow to import.
 
-            return winograd.convolve(list(self.layers), pixels).flatten(1)
+            return winograd.convolve(self.layers, self.first_stride, pixels).flatten(1)
         for layer in self.layers:
             pixels = layer(pixels).relu_()
         return pixels.permute(0, 2, 3, 1).flatten(1)  # Free in the channels-last layout.
@@ -90,7 +90,7 @@ class Projection(nn.Module):
 
 
 class Encoder(nn.Module):
-    """Cameras in [0, 1] to features. It computes in the precision of the pixels that it is given."""
+    """Cameras in [0, 1] to features. It computes in the precision of its input."""
 
     def __init__(self, spec: Spec, settings: EncoderSettings, winograd: bool = False) -> None:
         super().__init__()

@@ -48,7 +48,7 @@ class Spec:
                 cameras[name] = [round(side * scale) for side in size]
             else:
                 raise UnswayedError(
-                    f"observation {name!r} must be one RGB frame of bytes or a flat Box, got {space}"
+                    f"observation {name!r} must be an RGB frame of bytes or a vector, got {space}"
                 )
         if not cameras:
             raise UnswayedError(f"the observations hold no camera: {observations}")

@@ -7,7 +7,7 @@ samples at a time through all the layers, so that their maps stay in its cache.
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
@@ -28,15 +28,15 @@ TAPS_TO_POINTS = torch.kron(FILTER_TRANSFORM, FILTER_TRANSFORM)
 T = TypeVar("T")
 
 
-def convolve(layers: Sequence[nn.Conv2d], pixels: Tensor) -> Tensor:
+def convolve(layers: Iterable[nn.Module], stride: int, pixels: Tensor) -> Tensor:
     """Runs layers of 32 channels, each with its ReLU, giving (batch, height, width, channels).
 
-    The first is computed directly, and may have any stride. The others must have stride 1.
+    The first is computed directly, and has the `stride`. The others must have stride 1.
     The pixels get no gradient.
     """
     tiles.load_kernels()
     parameters = [parameter for layer in layers for parameter in layer.parameters()]
-    return _Convolutions.apply(pixels, layers[0].stride[0], torch.is_grad_enabled(), *parameters)
+    return _Convolutions.apply(pixels, stride, torch.is_grad_enabled(), *parameters)
 
 
 class _Convolutions(torch.autograd.Function):

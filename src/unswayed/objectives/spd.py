@@ -34,7 +34,7 @@ class SPDSettings(Section):
     adversarial_weight: NonNegativeFloat = 0.001
     """The paper's lambda A. Zero leaves the discriminator out."""
     augmentations: tuple[StrongKind, ...] = Field(
-        ("grayscale", "random-convolution", "cutout-color", "color-jitter"), min_length=1
+        default=("grayscale", "random-convolution", "cutout-color", "color-jitter"), min_length=1
     )
     """The strong kinds. Each update uses one."""
     learning_rate: PositiveFloat = 1e-3

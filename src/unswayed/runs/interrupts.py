@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 IMPATIENCE_SECONDS = 1.0
-"""A second Ctrl-C stops at once. Sooner than this it is taken for a launcher's copy of the first."""
+"""A second Ctrl-C stops at once. Sooner than this, it is a launcher's copy of the first."""
 
 
 class Interrupted(KeyboardInterrupt):

@@ -90,4 +90,5 @@ class Stepper:
         single = self.envs.single_observation_space
         shown = iterate(self.envs.observation_space, raw)
         parts = [finals[i] if ended[i] else frame for i, frame in enumerate(shown)]
-        return concatenate(single, parts, create_empty_array(single, len(parts)))
+        batch: Any = create_empty_array(single, len(parts))
+        return concatenate(single, parts, batch)

@@ -1,4 +1,4 @@
-"""Shares the CPU's cores among a user's runs. Oversubscribed, an update can take 100 times longer."""
+"""Shares the cores among a user's runs. Oversubscribed, an update can take 100 times longer."""
 
 import os
 import platform

@@ -58,12 +58,12 @@ class ControlBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        chosen = np.flatnonzero((options or {}).get("reset_mask", np.ones(self.num_envs)))
+        chosen = np.flatnonzero((options or {}).get("reset_mask", np.ones(self.num_envs))).tolist()
         if isinstance(seed, int):
             seed = range(seed, seed + self.num_envs)
         for index in chosen:
             self.simulators[index].reset(None if seed is None else seed[index])
-        self._refresh(chosen.tolist())
+        self._refresh(chosen)
         return self._draw(), {}
 
     def step(

@@ -47,7 +47,7 @@ class Renderer:
         self._upload([self._scene.looks(model) for model, _ in self._worlds])
 
     def draw(self) -> tuple[np.ndarray, np.ndarray]:
-        """RGB pictures (worlds, size, size, 3), and where a background shows (worlds, size, size)."""
+        """RGB pictures (worlds, size, size, 3), and masks of where a background shows."""
         self._upload([self._scene.poses(*world) for world in self._worlds])
         wp.capture_launch(self._graph)
         shape = (len(self._worlds), self._size, self._size, -1)
