@@ -15,8 +15,7 @@ env.task.random.seed(1)
 env.reset()
 for _ in range(8):
     env.step(np.full(env.action_spec().shape, 0.5))
-flags = {"shadow": False, "reflection": False}
-picture = env.physics.render(84, 84, int(camera), render_flag_overrides=flags)
+picture = env.physics.render(84, 84, int(camera))
 ids, kinds = env.physics.render(84, 84, int(camera), segmentation=True).transpose(2, 0, 1)
 np.savez(file, picture=picture, ids=ids, kinds=kinds)
 os._exit(0)  # dm_control's contexts fail noisily when they are freed at exit.

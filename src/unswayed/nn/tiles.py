@@ -196,7 +196,7 @@ def _multiply(a: wp.array3d[float], b: Rows, depth: int, add: bool, out: Rows):
                 first = _plus_scaled(first, 1.0, out[p, i])
                 second = _plus_scaled(second, 1.0, out[p, i + 1])
                 third = _plus_scaled(third, 1.0, out[p, i + 2])
-            k = 0
+            k = int(0)
             while k < depth:  # Warp's `range` would cost as much as the arithmetic.
                 row = b[p, k]
                 first = _plus_scaled(first, a[p, i, k], row)
