@@ -29,7 +29,7 @@ def test_predict_takes_either_layout_alone_or_in_a_batch():
     expected = agent.predict(stacks)[0]
     assert len(np.unique(expected)) == 4
     assert agent.predict(frames)[0] == pytest.approx(expected)
-    for one in (frames[2], stacks[2], stacks[2].repeat(2, 1).repeat(2, 2)):
+    for one in (frames[2], stacks[2], stacks[2].repeat(2, 1).repeat(2, 2), np.vstack(stacks[1:3])):
         assert agent.predict(one)[0] == pytest.approx(expected[2], abs=1e-5)
     assert not np.array_equal(*(agent.predict(stacks, deterministic=False)[0] for _ in range(2)))
 

@@ -58,7 +58,6 @@ def test_train_then_eval(tmp_path, monkeypatch, capsys):
         ("train --device cuda:99", "device 'cuda:99' is not available"),
         ("train --render-device tpu", "device 'tpu' is not available"),
         ("train --frames 0", "setting frames is 0"),
-        ("train --sac.target-rate 2", "setting sac.target_rate is 2"),
         ("train --out mine", "mine is not empty"),
         ("train --out mine/config.json", "is a file"),
         ("train --out mine/config.json/below", "cannot write"),
@@ -87,7 +86,12 @@ def test_bad_input_gets_one_message_and_changes_nothing(
 
 @pytest.mark.parametrize(
     ("command", "word"),
-    [("train --bach-size 3", "--bach-size"), ("train --method spdd", "spdd"), ("trian", "trian")],
+    [
+        ("train --bach-size 3", "--bach-size"),
+        ("train --method spdd", "spdd"),
+        ("train --sac.target-rate 2", "target_rate"),
+        ("trian", "trian"),
+    ],
 )
 def test_a_misspelt_flag_is_named(command, word, capsys):
     with pytest.raises(SystemExit, match="2"):

@@ -21,6 +21,10 @@ def losses_and_gradients(agent, updates=2):
     """Weights are held still, so that each stage is judged without the rounding of the last."""
     agent.learn(agent.settings.warmup_steps)
     training, gradients = agent.training, []
+    # Fresh biases are zero, which puts all of a black background exactly on the ReLU's kink.
+    noise = torch.Generator().manual_seed(0)
+    for parameter in agent.networks.encoder.parameters():
+        parameter.data += 0.02 * torch.randn(parameter.shape, generator=noise).to(parameter)
 
     def keep(optimiser, *_):
         group = optimiser.param_groups[0]

@@ -120,9 +120,7 @@ def validate(values: Mapping[str, Any]) -> Settings:
 
 def explain(error: ValidationError) -> UnswayedError:
     problem = error.errors()[0]
-    groups = {type(value).__name__: key for key, value in Settings() if isinstance(value, Section)}
-    parts = groups.get(error.title), *problem["loc"]
-    name = ".".join(part for part in parts if isinstance(part, str))
+    name = ".".join(part for part in problem["loc"] if isinstance(part, str))
     if problem["type"] == "extra_forbidden":
         return unknown("setting", name, flatten(Settings().model_dump()))
     return UnswayedError(f"setting {name} is {problem['input']!r}: {problem['msg']}")

@@ -97,17 +97,19 @@ def _named(parts: Any) -> Mapping[str, Any]:
 
 
 def _read_camera(name: str, raw: np.ndarray, frames: int, size: list[int]) -> Tensor:
-    pixels, batch = raw, len(raw)
-    if raw.ndim == 4 and raw.shape[1] != 3 * frames:
-        pixels = raw[:, None]
-    if pixels.ndim == 5 and pixels.shape[2] != 3:
+    """The newest `frames` frames of each sample, channels first, at `size`."""
+    pixels = raw[:, None] if raw.ndim == 4 and raw.shape[3] == 3 else raw
+    if pixels.ndim == 5 and pixels.shape[4] == 3:
         pixels = np.moveaxis(pixels, 4, 2)
-    if raw.dtype != np.uint8 or pixels.shape[1:-2] not in ((3 * frames,), (frames, 3)):
+    if pixels.ndim == 5 and pixels.shape[2] == 3:
+        pixels = pixels.reshape(len(raw), -1, *pixels.shape[3:])
+    given, spare = divmod(pixels.shape[1], 3) if pixels.ndim == 4 else (0, 0)
+    if raw.dtype != np.uint8 or given < frames or spare:
         raise UnswayedError(
             f"observation {name!r} must be bytes of shape ({3 * frames}, height, width) or "
             f"({frames}, height, width, 3), got {raw.dtype} of shape {raw.shape[1:]}"
         )
-    stack = torch.from_numpy(pixels.copy()).reshape(batch, 3 * frames, *pixels.shape[-2:])
+    stack = torch.from_numpy(pixels[:, -3 * frames :].copy())
     if list(stack.shape[2:]) == size:
         return stack
     return F.adaptive_avg_pool2d(stack.float(), (size[0], size[1])).round().byte()
