@@ -53,7 +53,7 @@ def test_uneven_action_bounds_are_honoured():
             taken.append(action)
             return super().step(action)
 
-    agent = tiny_agent(Uneven, warmup_steps=200).learn(220)
+    agent = tiny_agent(Uneven, warmup_steps=200, sac={"average_policy": False}).learn(220)
     assert all(action in Uneven.action_space for action in taken)
     assert np.ptp(taken, axis=0) == pytest.approx([0.1, 20], rel=0.05)
     with torch.no_grad():
@@ -79,8 +79,10 @@ def test_a_run_depends_on_its_seed_alone_and_leaves_torchs_generator_alone():
     before = torch.get_rng_state()
     assert_same_weights(whole, parts.learn(20))
     assert torch.equal(torch.get_rng_state(), before)
-    other = weights(tiny_agent(Beacon, seed=1).learn(50))
-    assert not any(torch.equal(other[name], tensor) for name, tensor in weights(whole).items())
+    other, ours = weights(tiny_agent(Beacon, seed=1).learn(50)), weights(whole)
+    assert [name for name in ours if torch.equal(other[name], ours[name])] == [
+        "learner.average.steps"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -245,6 +245,7 @@ def test_a_checkpoint_is_tensors_and_versioned_json(unbroken, tmp_path):
         header = file.metadata()
         assert file.get_tensor("training/replay/frames/pixels").dtype == torch.uint8
     assert header["unswayed_format"] == "1"
+    assert len({path.stat().st_mode for path in unbroken[1].glob("c*")}) == 1
     assert json.loads(header["state"])["settings"]["env"] == "demo/chase"
     for metadata, cause in [
         (header | {"unswayed_format": "2"}, "Upgrade"),

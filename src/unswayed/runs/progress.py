@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Column
 
 LINE_SECONDS = 15.0
-SPEED_WINDOW_SECONDS = 60
+SPEED_WINDOW_SECONDS = 30
 
 Reporter = Callable[[int, dict[str, float]], None]
 """Takes the frames so far and the latest return in each condition."""
