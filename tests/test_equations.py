@@ -10,6 +10,7 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 from unswayed.learners import sac
 from unswayed.nn.averaging import RecentAverage
 from unswayed.nn.distributions import squashed_gaussian
+from unswayed.nn.encoders import Centre
 from unswayed.objectives import spd
 
 
@@ -101,3 +102,10 @@ def test_the_average_starts_at_the_first_weights_and_trails_by_a_tenth_of_the_ru
         means.append(average.copy[0].bias.item())
     assert means[:2] == pytest.approx([1, 21 / 11])
     assert means[-1] == pytest.approx(1000, abs=0.1)
+
+
+@pytest.mark.parametrize(("radius", "expected"), [(None, [-3, 0, -3, 6]), (1, [-1.5, 2, -4, 4.5])])
+def test_centring(radius, expected):
+    line = tensor([0.0, 3, 0, 9])
+    assert close(Centre([1, 4], radius)(line.view(1, 1, 1, 4)).flatten(), expected)
+    assert close(Centre([4, 1], radius)(line.view(1, 1, 4, 1)).flatten(), expected)

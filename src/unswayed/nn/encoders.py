@@ -30,6 +30,8 @@ class EncoderSettings(Section):
     """Length of the latent vector."""
     centre: bool = False
     """Subtract each channel's mean over the frame, so that a uniform tint has no effect."""
+    centre_radius: PositiveInt | None = None
+    """Take that mean over the pixels this near instead, which also removes broad shapes."""
     shared_projection: bool = False
     """One projection for actor, critic and objective, in place of one each."""
 
@@ -39,6 +41,27 @@ def suits_winograd(spec: Spec, settings: EncoderSettings) -> bool:
     first, *others = settings.strides
     large = all(min(size) // first >= 24 for size in spec.cameras.values())
     return large and set(others) == {1} and settings.channels == 32
+
+
+class Centre(nn.Module):
+    """Subtracts each channel's mean, over the frame or over a box around each pixel."""
+
+    rows: Tensor
+    columns: Tensor
+
+    def __init__(self, size: list[int], radius: int | None) -> None:
+        super().__init__()
+        self.local = radius is not None
+        if radius is not None:
+            # Two small matrix products are much quicker on a CPU than pooling so few channels.
+            for name, length in zip(("rows", "columns"), size, strict=True):
+                near = torch.ones(length, length).triu(-radius).tril(radius)
+                self.register_buffer(name, near / near.sum(1, keepdim=True))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        if not self.local:
+            return pixels - pixels.mean((2, 3), keepdim=True)
+        return pixels - self.rows @ (pixels.contiguous() @ self.columns.T)
 
 
 class Convolutions(nn.Module):
@@ -51,7 +74,7 @@ class Convolutions(nn.Module):
             _delta_orthogonal(inputs, outputs, stride)
             for (inputs, outputs), stride in zip(pairwise(widths), settings.strides, strict=True)
         )
-        self.centre = settings.centre
+        self.centre = Centre(size, settings.centre_radius) if settings.centre else nn.Identity()
         height, width = size
         for stride in settings.strides:
             height, width = (height - 3) // stride + 1, (width - 3) // stride + 1
@@ -64,8 +87,7 @@ class Convolutions(nn.Module):
         self.winograd, self.first_stride = winograd, settings.strides[0]
 
     def forward(self, pixels: Tensor) -> Tensor:
-        if self.centre:
-            pixels = pixels - pixels.mean((2, 3), keepdim=True)
+        pixels = self.centre(pixels)
         if self.winograd and len(pixels) >= WINOGRAD_BATCH:
             from unswayed.nn import winograd  # Warp is slow to import.
 
