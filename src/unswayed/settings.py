@@ -66,17 +66,17 @@ class Settings(Section):
 
     warmup_steps: NonNegativeInt = 1000
     """Steps of random actions before the first update."""
-    updates_per_step: PositiveFloat = 1.0
+    updates_per_step: PositiveFloat = Field(default=1.0, le=1000)
     """Updates for each step after that."""
     batch_size: PositiveInt = Field(default=128, le=65536)
     """Transitions in an update."""
-    replay_size: PositiveInt = 100_000
+    replay_size: PositiveInt = Field(default=100_000, le=10**12)
     """Steps that the replay holds."""
     discount: float = Field(default=0.99, ge=0, le=1)
     """Per step."""
     n_step: PositiveInt = Field(default=1, le=1000)
     """Steps of reward in the critic's target."""
-    shift: NonNegativeInt = 4
+    shift: NonNegativeInt = Field(default=4, le=2048)
     """The random shift's reach, in pixels."""
 
     eval_every: NonNegativeInt = 50_000

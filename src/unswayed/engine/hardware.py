@@ -20,7 +20,7 @@ from unswayed.section import Section
 COMPILE_ON_CPU_FROM = 500_000
 """Pixels in a minibatch. The rule ignores the budget, so that a longer one changes no rounding."""
 WINOGRAD_THREADS = 4
-"""Its workers share the interpreter lock, so it does not scale as direct convolution does."""
+"""Its workers share the interpreter lock, so many cores are left to direct convolution."""
 
 
 class EngineSettings(Section):

@@ -27,7 +27,7 @@ class SACSettings(Section):
 
     learning_rate: PositiveFloat = 1e-3
     """Of actor, critic and encoder."""
-    hidden_size: PositiveInt = 256
+    hidden_size: PositiveInt = Field(default=256, le=8192)
     """Width of the actor's and the critic's two hidden layers."""
     critic_layer_norm: bool = False
     """LayerNorm after the critic's hidden layers."""

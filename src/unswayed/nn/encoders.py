@@ -22,15 +22,15 @@ SMALL_VIEW = 2**20
 class EncoderSettings(Section):
     """The encoder: 3x3 convolutions, then a projection to the latent."""
 
-    channels: PositiveInt = 32
+    channels: PositiveInt = Field(default=32, le=1024)
     """Width of each convolution."""
     strides: tuple[PositiveInt, ...] = Field(default=(2, 1, 1, 1), min_length=1)
     """One stride per convolution."""
-    latent_size: PositiveInt = 50
+    latent_size: PositiveInt = Field(default=50, le=8192)
     """Length of the latent vector."""
     centre: bool = False
     """Subtract each channel's mean over the frame, so that a uniform tint has no effect."""
-    centre_radius: PositiveInt | None = None
+    centre_radius: PositiveInt | None = Field(default=None, le=2048)
     """Take that mean over the pixels this near instead, which also removes broad shapes."""
     shared_projection: bool = False
     """One projection for actor, critic and objective, in place of one each."""

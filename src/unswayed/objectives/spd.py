@@ -39,7 +39,7 @@ class SPDSettings(Section):
     """The strong kinds. Each update uses one."""
     learning_rate: PositiveFloat = 1e-3
     """Of the encoder, the discriminator and the dynamics models."""
-    hidden_size: PositiveInt = 256
+    hidden_size: PositiveInt = Field(default=256, le=8192)
     """Width of the discriminator and the dynamics models."""
 
 
