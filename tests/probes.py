@@ -104,6 +104,18 @@ class Beacon(gym.Env):
         return frame
 
 
+class WithJoints(gym.ObservationWrapper):
+    """Only the joint reading says where the light is."""
+
+    def __init__(self):
+        super().__init__(Beacon(dark=True))
+        parts = {"wrist.cam": self.observation_space, "joints": gym.spaces.Box(-1, 1, (1,))}
+        self.observation_space = gym.spaces.Dict(parts)
+
+    def observation(self, frame):
+        return {"wrist.cam": frame, "joints": np.float32([self.env.side])}
+
+
 def write_video(path, frames, codec="libx264"):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:

@@ -2,8 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from probes import Beacon, Painter, assert_same_weights, tiny_agent, weights
-from test_learning import WithJoints
+from probes import Beacon, Painter, WithJoints, assert_same_weights, tiny_agent, weights
 
 import unswayed
 from unswayed import Agent, UnswayedError

@@ -1,9 +1,8 @@
 from functools import partial
 
-import gymnasium as gym
 import numpy as np
 import pytest
-from probes import Beacon, Painter, tiny_agent
+from probes import Beacon, Painter, WithJoints, tiny_agent
 
 
 def score(env, **settings):
@@ -26,18 +25,6 @@ def test_it_learns_to_follow_the_light(settings):
 
 def test_it_cannot_learn_in_the_dark():
     assert abs(score(partial(Beacon, dark=True))) < 2
-
-
-class WithJoints(gym.ObservationWrapper):
-    """Only the joint reading says where the light is."""
-
-    def __init__(self):
-        super().__init__(Beacon(dark=True))
-        parts = {"wrist.cam": self.observation_space, "joints": gym.spaces.Box(-1, 1, (1,))}
-        self.observation_space = gym.spaces.Dict(parts)
-
-    def observation(self, frame):
-        return {"wrist.cam": frame, "joints": np.float32([self.env.side])}
 
 
 def test_it_learns_from_a_vector_beside_the_camera():

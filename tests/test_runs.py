@@ -12,11 +12,10 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from probes import Beacon, Painter, assert_same_weights, tiny_agent
+from probes import Beacon, Painter, WithJoints, assert_same_weights, tiny_agent
 from safetensors import safe_open
 from safetensors.torch import save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from test_learning import WithJoints
 
 from unswayed import Agent, UnswayedError
 from unswayed.runs.evaluation import Evaluator

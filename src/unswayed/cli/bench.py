@@ -3,19 +3,20 @@
 import json
 import sys
 from dataclasses import asdict
-from typing import Annotated, get_args
+from typing import get_args
 
 import torch
 import tyro
 
 from unswayed.bench.comparisons import Part, compare
+from unswayed.cli.flags import JsonFlag
 from unswayed.engine.hardware import find_device
 
 
 def bench(
     only: Part | None = None,
     device: str = "auto",
-    as_json: Annotated[bool, tyro.conf.arg(name="json"), tyro.conf.FlagCreatePairsOff] = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Time walker-walk and the paper's update beside their references. Takes a minute or two.
 

@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 from statistics import pstdev
-from typing import Annotated
 
 import tyro
 
 from unswayed.agent import Agent
+from unswayed.cli.flags import JsonFlag
 from unswayed.errors import UnswayedError
 from unswayed.runs.pictures import check_clip_path, write_clip
 
@@ -19,7 +19,7 @@ def evaluate(
     episodes: int | None = None,
     video: Path | None = None,
     device: str = "auto",
-    as_json: Annotated[bool, tyro.conf.arg(name="json"), tyro.conf.FlagCreatePairsOff] = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Score a trained agent. The run's folder is left as it is.
 

@@ -15,7 +15,7 @@ from rich.text import Text
 from unswayed.agent import Agent
 from unswayed.envs.backgrounds import Background
 from unswayed.runs.interrupts import Interrupted
-from unswayed.runs.logs import History, returns_by_condition
+from unswayed.runs.logs import History, latest_returns
 from unswayed.settings import Settings, explain, read_settings_file, resolve
 
 
@@ -77,8 +77,7 @@ def print_returns(history: History) -> None:
     table = Table("condition", "", "return", "deviation", "episodes", box=box.SIMPLE_HEAD)
     for column in table.columns[2:]:
         column.justify = "right"
-    for index, (name, by_frames) in enumerate(returns_by_condition(history["eval"]).items()):
-        returns = by_frames[max(by_frames)]
+    for index, (name, returns) in enumerate(latest_returns(history).items()):
         figures = f"{fmean(returns):.1f}", f"{pstdev(returns):.1f}", str(len(returns))
         table.add_row(Text(name), "unseen" if index else "seen", *figures)
     if table.rows:

@@ -5,7 +5,7 @@ two latents together, and inverse and forward dynamics are chained across them.
 """
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, get_args
 
 import torch
 import torch.nn.functional as F
@@ -33,9 +33,7 @@ class SPDSettings(Section):
     """The paper's lambda psi. Zero leaves dynamics chaining out."""
     adversarial_weight: NonNegativeFloat = 0.001
     """The paper's lambda A. Zero leaves the discriminator out."""
-    augmentations: tuple[StrongKind, ...] = Field(
-        default=("grayscale", "random-convolution", "cutout-color", "color-jitter"), min_length=1
-    )
+    augmentations: tuple[StrongKind, ...] = Field(default=get_args(StrongKind), min_length=1)
     """The strong kinds. Each update uses one."""
     learning_rate: PositiveFloat = 1e-3
     """Of the encoder, the discriminator and the dynamics models."""

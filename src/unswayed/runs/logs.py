@@ -36,6 +36,12 @@ def returns_by_condition(rows: Iterable[Row]) -> dict[str, dict[int, list[float]
     return grouped
 
 
+def latest_returns(history: History) -> dict[str, list[float]]:
+    """The returns of the last evaluation, by condition."""
+    grouped = returns_by_condition(history["eval"])
+    return {condition: by_frames[max(by_frames)] for condition, by_frames in grouped.items()}
+
+
 class LogFiles:
     def __init__(self, folder: Path, history: History) -> None:
         self._folder, self._history = folder, history

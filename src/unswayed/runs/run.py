@@ -9,7 +9,7 @@ from unswayed.runs.conditions import Conditions
 from unswayed.runs.evaluation import Evaluation, Evaluator
 from unswayed.runs.folder import RunFolder
 from unswayed.runs.interrupts import Interrupted, deferred_signals
-from unswayed.runs.logs import History, LogFiles, Row, returns_by_condition
+from unswayed.runs.logs import History, LogFiles, Row, latest_returns
 from unswayed.runs.pictures import write_clip, write_curve
 from unswayed.runs.progress import showing_progress
 from unswayed.runs.threads import thread_share
@@ -36,10 +36,7 @@ class Run:
         for background in self._backgrounds:
             evaluator.prepare(background, settings.eval_episodes)
         self._files: LogFiles | None = None
-        self._latest = {
-            condition: fmean(by_frames[max(by_frames)])
-            for condition, by_frames in returns_by_condition(history["eval"]).items()
-        }
+        self._latest = {name: fmean(returns) for name, returns in latest_returns(history).items()}
 
     def finish(self, progress: bool) -> None:
         s, tally = self._settings, self._training.tally
