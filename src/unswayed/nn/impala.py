@@ -42,6 +42,10 @@ class Impala(nn.Module):
         self.winograd = winograd
 
     def forward(self, pixels: Tensor) -> Tensor:
+        if self.winograd:
+            from unswayed.nn import winograd  # Warp is slow to import.
+
+            return winograd.run_stages(self.stages, pixels).relu().flatten(1)
         return self.stages(pixels).relu().permute(0, 2, 3, 1).flatten(1)
 
 

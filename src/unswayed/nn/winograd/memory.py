@@ -1,0 +1,97 @@
+"""How the kernels reach memory, and how they are built and launched.
+
+They take bare addresses of contiguous tensors, with offsets counted in floats. Warp's arrays hold
+their strides in variables and test each index for a sign, which costs as much as the arithmetic.
+So does its `range`, unless the bounds are constants, hence the `while` loops.
+"""
+
+# Warp's kernel language is Python only in syntax.
+# mypy: ignore-errors
+
+import threading
+from functools import cache
+
+import torch
+import warp as wp
+from torch import Tensor
+
+from unswayed.warp_runtime import start_warp
+
+LANES = 8
+V = wp.types.vector(LANES, wp.float32)
+"""Eight channels: one register."""
+Address = wp.uint64
+Size = wp.vec3i
+"""Of maps that lie as (samples, height, width, channels), the first three."""
+
+# The parts of a thread's scratch memory. The first two stand in for pixels beyond a map's edge,
+# and the third holds the vectors of zeros, of ones, of twos and so on.
+ZEROS, LOWEST, COUNTING, HALF_DONE = 0, 256, 384, 512
+TILES, MIXED, SCRATCH_SIZE = 2560, 66_560, 130_560
+
+OPTIONS = {
+    "enable_backward": False,
+    "optimization_level": 3,
+    "cpu_compiler_flags": "-march=native -ffp-contract=fast -fno-vectorize",
+}
+
+
+@wp.func(inline=True)
+def at(address: Address, offset: int):
+    return address + Address(wp.int64(offset) * wp.int64(4))
+
+
+def accessors(dtype):
+    """Functions that load and store a `dtype`."""
+
+    @wp.func(inline=True)
+    def load(address: Address, offset: int):
+        return wp.array(ptr=at(address, offset), shape=(1,), dtype=dtype)[0]
+
+    @wp.func(inline=True)
+    def store(address: Address, offset: int, value: dtype):
+        cell = wp.array(ptr=at(address, offset), shape=(1,), dtype=dtype)
+        cell[0] = value
+
+    return load, store
+
+
+load, store = accessors(V)
+load_number, store_number = accessors(wp.float32)
+
+
+@wp.func(inline=True)
+def where_above(a: V, b: V, above: V, otherwise: V):
+    result = V()
+    for lane in range(LANES):
+        result[lane] = wp.where(a[lane] > b[lane], above[lane], otherwise[lane])
+    return result
+
+
+@wp.func(inline=True)
+def larger(a: V, b: V):
+    """One instruction, unlike `wp.max`, and it passes on a NaN in `b`."""
+    return where_above(a, b, a, b)
+
+
+def launcher(function):
+    """Compiles a kernel whose last argument is the scratch memory. Call it from one thread."""
+    start_warp()
+    kernel = wp.kernel(function, module="unique", module_options=OPTIONS)
+    command = wp.Launch(kernel, wp.get_device("cpu"), block_dim=1)
+
+    def launch(*arguments) -> None:
+        values = [*arguments, _scratch(threading.get_ident())]
+        assert all(v.is_contiguous() for v in values if isinstance(v, Tensor))
+        values = [v.data_ptr() if isinstance(v, Tensor) else v for v in values]
+        wp.launch(command.kernel, 1, values, device="cpu")
+
+    return launch
+
+
+@cache
+def _scratch(thread: int) -> Tensor:
+    scratch = torch.zeros(SCRATCH_SIZE, dtype=torch.float32)
+    scratch[LOWEST:COUNTING] = -torch.inf
+    scratch[COUNTING:HALF_DONE] = torch.arange(HALF_DONE - COUNTING) // LANES
+    return scratch
