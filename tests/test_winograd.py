@@ -83,6 +83,7 @@ def test_winograd_agrees_with_direct_convolution(batch, height, width, stride, d
 @example(37, 3, 64, 64, 1, torch.rand, torch.channels_last)
 @example(5, 3, 64, 64, 2, flat_colours, torch.channels_last)
 @example(3, 9, 84, 84, 2, torch.rand, torch.contiguous_format)
+@example(2, 4, 9, 7, 1, torch.rand, torch.channels_last)
 def test_impala_agrees_with_its_plain_path(batch, inputs, height, width, threads, draw, layout):
     fast, plain = fast_and_plain(inputs, [height, width])
     fast.to(memory_format=layout)
@@ -129,3 +130,21 @@ def test_impala_has_the_published_shape():
     assert not any(p.any() for p in trunk.parameters() if p.dim() == 1)
     assert suits_winograd([64, 64], 32)
     assert not suits_winograd([64, 64], 24)
+
+
+def test_autocast_leaves_the_kernels_in_float32():
+    fast, _ = fast_and_plain(3, [16, 16])
+    pixels = torch.rand(2, 3, 16, 16)
+    with torch.autocast("cpu", torch.bfloat16):
+        cast = with_gradients(fast(pixels), fast)
+    assert all(map(torch.equal, cast, with_gradients(fast(pixels), fast)))
+
+
+def test_what_the_kernels_would_misread_is_refused():
+    pixels = torch.rand(1, 3, 16, 16)
+    with pytest.raises(ValueError, match="expected 9 channels"):
+        Impala(9, [16, 16], 32, winograd=True)(pixels)
+    with pytest.raises(ValueError, match=r"\(16, 32\) channels"):
+        Impala(3, [16, 16], 64, winograd=True)(pixels)
+    with pytest.raises(ValueError, match="32 channels"):
+        winograd.convolve([nn.Conv2d(3, 16, 3), nn.Conv2d(16, 16, 3)], 1, pixels)

@@ -22,11 +22,15 @@ def convolve(layers: Iterable[nn.Module], stride: int, pixels: Tensor) -> Tensor
     The pixels get no gradient.
     """
     parameters = [parameter for layer in layers for parameter in layer.parameters()]
+    shapes = {parameter.shape for parameter in parameters[1:]}
+    if shapes != {(CHANNELS,), (CHANNELS, CHANNELS, 3, 3)}:  # The kernels check no bounds.
+        raise ValueError(f"expected two or more 3x3 convolutions of {CHANNELS} channels")
     return _Chain.apply(pixels, stride, torch.is_grad_enabled(), *parameters)
 
 
 class _Chain(torch.autograd.Function):
     @staticmethod
+    @torch.amp.custom_fwd(device_type="cpu", cast_inputs=torch.float32)
     def forward(
         context: Any, pixels: Tensor, stride: int, keep: bool, *parameters: Tensor
     ) -> Tensor:
@@ -52,6 +56,7 @@ class _Chain(torch.autograd.Function):
         return result
 
     @staticmethod
+    @torch.amp.custom_bwd(device_type="cpu")
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         pixels, result, first_weight, *weights = (t.detach() for t in context.saved_tensors)
         launch, turned = backward_link(), FIVES.turned_filters(torch.stack(weights))

@@ -7,6 +7,7 @@
 # mypy: ignore-errors
 
 from functools import cache
+from math import gcd
 
 import torch.nn.functional as F
 import warp as wp
@@ -59,8 +60,9 @@ def direct_entry(inputs: int, outputs: int):
     The filters lie as (3, 3, inputs, outputs), and their gradient as (outputs, 3, 3, inputs).
     """
     run, accumulate, (pool, _) = 3 * inputs, accumulating(inputs, 1, outputs), pooling(outputs)
-    Run = wp.types.vector(run, wp.float32)
-    load_run, store_run = accessors(Run)
+    part = gcd(run, 9)  # Of a row of a patch. Three such parts fit in the registers.
+    Part = wp.types.vector(part, wp.float32)
+    load_part, store_part = accessors(Part)
 
     @wp.func(inline=False)
     def forward(
@@ -93,22 +95,23 @@ def direct_entry(inputs: int, outputs: int):
         for place in range(9):
             offsets[place] = (place // 3 - 1) * pitch + (place % 3 - 1) * inputs
         for y in range(halved(height)):
-            c = int(0)
-            while c < outputs:
-                top, middle, bottom, x = Run(), Run(), Run(), int(0)
+            task = int(0)
+            while task < outputs * run:
+                c, k = task // run, task % run
+                top, middle, bottom, x = Part(), Part(), Part(), int(0)
                 while x < columns:
                     index = (y * columns + x) * outputs + c
                     scale = load_number(upstream, index)
                     offset = offsets[int(_load_byte(winners + Address(index), 0))]
-                    patch = at(frame, 2 * (y * pitch + x * inputs) + offset)
-                    top += scale * load_run(patch, 0)
-                    middle += scale * load_run(patch, pitch)
-                    bottom += scale * load_run(patch, 2 * pitch)
+                    patch = at(frame, 2 * (y * pitch + x * inputs) + k + offset)
+                    top += scale * load_part(patch, 0)
+                    middle += scale * load_part(patch, pitch)
+                    bottom += scale * load_part(patch, 2 * pitch)
                     x += 1
-                total = at(sums, 3 * c * run)
-                store_run(total, 0, load_run(total, 0) + top)
-                store_run(total, run, load_run(total, run) + middle)
-                store_run(total, 2 * run, load_run(total, 2 * run) + bottom)
-                c += 1
+                total = at(sums, 3 * c * run + k)
+                store_part(total, 0, load_part(total, 0) + top)
+                store_part(total, run, load_part(total, run) + middle)
+                store_part(total, 2 * run, load_part(total, 2 * run) + bottom)
+                task += part
 
     return forward, backward

@@ -1,7 +1,7 @@
 """One 3x3 convolution, both ways.
 
 A block of tiles at a time is transformed, mixed by the filters and transformed back, without
-leaving the cache. Channels come in multiples of 16, up to 32.
+leaving the cache.
 """
 
 # Warp's kernel language is Python only in syntax.
@@ -11,10 +11,22 @@ from functools import cache
 
 import warp as wp
 
-from unswayed.nn.winograd.memory import MIXED, TILES, Address, Size, accessors, at
+from unswayed.nn.winograd.memory import (
+    CACHE_LINE,
+    MIXED,
+    TILES,
+    Address,
+    Size,
+    accessors,
+    at,
+    prefetch,
+)
 from unswayed.nn.winograd.products import multiplying
 from unswayed.nn.winograd.tiles import BLOCK, cutting, joining, plane_size, tile_count
 from unswayed.nn.winograd.transforms import Tiling
+
+WIDTHS = (16, 32)
+"""Channels fill whole panels, and their tiles fit the scratch memory."""
 
 
 @cache
@@ -22,12 +34,19 @@ def _mixing(tiling: Tiling, inputs: int, outputs: int):
     """At each point, the tiles times the filters, and the filters' gradient."""
     points, narrow, wide = (tiling.side + 2) ** 2, plane_size(inputs), plane_size(outputs)
     multiply = multiplying(inputs, 1, outputs, False)
+    area = tiling.side**2 * outputs
+    step = -(-BLOCK * area // (points * CACHE_LINE)) * CACHE_LINE
     add_transposed = multiplying(1, inputs, outputs, True)
 
     @wp.func(inline=False)
-    def mix(tiles: Address, filters: Address, count: int, mixed: Address):
-        p = int(0)
+    def mix(
+        tiles: Address, filters: Address, count: int, mixed: Address, wanted: Address, size: Size,
+        first: int, scratch: Address,
+    ):  # fmt: skip
+        """Meanwhile it fetches about that part of the `wanted` maps which tile `first` begins."""
+        p, start, end = int(0), first * area, size[0] * size[1] * size[2] * outputs
         while p < points:
+            prefetch(wanted, start + p * step, wp.min(start + (p + 1) * step, end), scratch)
             weights = at(filters, p * inputs * outputs)
             multiply(at(tiles, p * narrow), weights, count, inputs, at(mixed, p * wide))
             p += 1
@@ -62,7 +81,7 @@ def forward_layer(
         for first in range(0, total, BLOCK):
             count = wp.min(BLOCK, total - first)
             cut(maps, size, first, count, tiles, scratch)
-            mix(tiles, filters, count, mixed)
+            mix(tiles, filters, count, mixed, out, size, first, scratch)
             join(mixed, size, first, count, bias, skipped, out, scratch)
 
     return forward
@@ -90,10 +109,10 @@ def backward_layer(
         for first in range(0, total, BLOCK):
             count = wp.min(BLOCK, total - first)
             cut_upstream(upstream, size, first, count, tiles, scratch)
+            mix(tiles, turned, count, mixed, maps, size, first, scratch)
+            join(mixed, size, first, count, maps, out, out, scratch)
             cut_maps(maps, size, first, count, mixed, scratch)
             correlate(tiles, mixed, count, sums)
-            mix(tiles, turned, count, mixed)
-            join(mixed, size, first, count, maps, out, out, scratch)
 
     return backward
 

@@ -5,8 +5,9 @@
 
 from functools import cache
 
+from unswayed.nn.winograd.launching import launcher
 from unswayed.nn.winograd.layers import backward_layer, bias_gradient, forward_layer
-from unswayed.nn.winograd.memory import Address, Size, launcher
+from unswayed.nn.winograd.memory import Address, Size
 from unswayed.nn.winograd.transforms import FIVES
 
 CHANNELS = 32

@@ -1,4 +1,4 @@
-"""How the kernels reach memory, and how they are built and launched.
+"""How the kernels reach memory.
 
 They take bare addresses of contiguous tensors, with offsets counted in floats. Warp's arrays hold
 their strides in variables and test each index for a sign, which costs as much as the arithmetic.
@@ -8,16 +8,11 @@ So does its `range`, unless the bounds are constants, hence the `while` loops.
 # Warp's kernel language is Python only in syntax.
 # mypy: ignore-errors
 
-import threading
-from functools import cache
-
 import torch
 import warp as wp
 from torch import Tensor
 
-from unswayed.warp_runtime import start_warp
-
-LANES = 8
+LANES, CACHE_LINE = 8, 16
 V = wp.types.vector(LANES, wp.float32)
 """Eight channels: one register."""
 Address = wp.uint64
@@ -28,12 +23,6 @@ Size = wp.vec3i
 # and the third holds the vectors of zeros, of ones, of twos and so on.
 ZEROS, LOWEST, COUNTING, HALF_DONE = 0, 256, 384, 512
 TILES, MIXED, SCRATCH_SIZE = 2560, 66_560, 130_560
-
-OPTIONS = {
-    "enable_backward": False,
-    "optimization_level": 3,
-    "cpu_compiler_flags": "-march=native -ffp-contract=fast -fno-vectorize",
-}
 
 
 @wp.func(inline=True)
@@ -74,23 +63,17 @@ def larger(a: V, b: V):
     return where_above(a, b, a, b)
 
 
-def launcher(function):
-    """Compiles a kernel whose last argument is the scratch memory. Call it from one thread."""
-    start_warp()
-    kernel = wp.kernel(function, module="unique", module_options=OPTIONS)
-    command = wp.Launch(kernel, wp.get_device("cpu"), block_dim=1)
-
-    def launch(*arguments) -> None:
-        values = [*arguments, _scratch(threading.get_ident())]
-        assert all(v.is_contiguous() for v in values if isinstance(v, Tensor))
-        values = [v.data_ptr() if isinstance(v, Tensor) else v for v in values]
-        wp.launch(command.kernel, 1, values, device="cpu")
-
-    return launch
+@wp.func(inline=True)
+def prefetch(address: Address, start: int, stop: int, scratch: Address):
+    """Reads a number from each cache line. Their sum is stored only so that the reads are kept."""
+    total, offset = float(0), start
+    while offset < stop:
+        total += load_number(address, offset)
+        offset += CACHE_LINE
+    store_number(scratch, HALF_DONE, total)
 
 
-@cache
-def _scratch(thread: int) -> Tensor:
+def new_scratch() -> Tensor:
     scratch = torch.zeros(SCRATCH_SIZE, dtype=torch.float32)
     scratch[LOWEST:COUNTING] = -torch.inf
     scratch[COUNTING:HALF_DONE] = torch.arange(HALF_DONE - COUNTING) // LANES

@@ -12,8 +12,9 @@ from functools import cache
 import warp as wp
 
 from unswayed.nn.winograd.entries import direct_entry, tiled_entry
+from unswayed.nn.winograd.launching import launcher
 from unswayed.nn.winograd.layers import backward_layer, bias_gradient, forward_layer
-from unswayed.nn.winograd.memory import Address, Size, at, launcher
+from unswayed.nn.winograd.memory import Address, Size, at
 from unswayed.nn.winograd.pooling import halved
 from unswayed.nn.winograd.transforms import FOURS
 

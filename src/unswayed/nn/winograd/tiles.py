@@ -11,6 +11,7 @@ from functools import cache
 import warp as wp
 
 from unswayed.nn.winograd.memory import (
+    CACHE_LINE,
     HALF_DONE,
     LANES,
     ZEROS,
@@ -31,7 +32,7 @@ Rows = wp.types.vector(7, Address)
 
 def plane_size(channels: int) -> int:
     """A spare cache line keeps the points of a tile from landing on the same cache sets."""
-    return BLOCK * channels + 16
+    return BLOCK * channels + CACHE_LINE
 
 
 @wp.func(inline=True)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from unswayed.nn.winograd.entries import framed
+from unswayed.nn.winograd.layers import WIDTHS
 from unswayed.nn.winograd.products import ROWS
 from unswayed.nn.winograd.stages import backward_stage, forward_stage
 from unswayed.nn.winograd.transforms import FOURS
@@ -22,7 +23,13 @@ PARAMETERS_PER_STAGE = 10
 
 def run_stages(stages: nn.Module, pixels: Tensor) -> Tensor:
     """Gives (batch, height, width, channels), before the last ReLU. The pixels get no gradient."""
-    return _Trunk.apply(pixels.detach().float(), torch.is_grad_enabled(), *stages.parameters())
+    parameters = list(stages.parameters())
+    # The kernels check no bounds.
+    if pixels.dim() != 4 or pixels.shape[1] != parameters[0].shape[1]:
+        raise ValueError(f"expected {parameters[0].shape[1]} channels, got {list(pixels.shape)}")
+    if any(len(parameter) not in WIDTHS for parameter in parameters):
+        raise ValueError(f"Winograd's kernels take layers of {WIDTHS} channels")
+    return _Trunk.apply(pixels.detach().float(), torch.is_grad_enabled(), *parameters)
 
 
 class _Stage:
