@@ -3,6 +3,7 @@
 import av
 import gymnasium as gym
 import numpy as np
+import pytest
 import torch
 
 from unswayed import Agent
@@ -21,8 +22,33 @@ TINY = {
     "num_envs": 1,
     "encoder": {"channels": 8, "strides": (2, 1), "latent_size": 16},
     "sac": {"hidden_size": 32},
+    "td3": {"hidden_size": 32, "noise": 0.3},
+    "ppo": {"hidden_sizes": (32,), "rollout_steps": 32, "epochs": 2},
     "spd": {"hidden_size": 32},
+    "soda": {"hidden_size": 16, "batch_size": 24},
+    "pad": {"hidden_size": 32, "adaptation_views": 4},
 }
+
+ANY_LEARNER = ["none", "rad", "spd", "rair", "curl", "soda", "pad"]
+PAIRS = [
+    *((learner, method) for learner in ("sac", "td3") for method in [*ANY_LEARNER, "drq", "svea"]),
+    *(("ppo", method) for method in [*ANY_LEARNER, "drac", "ucb-drac"]),
+]
+VARIANTS = {
+    **{f"{method}-{learner}": {"learner": learner, "method": method} for learner, method in PAIRS},
+    "rair-l1": {"learner": "ppo", "method": "rair", "rair": {"distance": "l1"}},
+    "rair-auxiliary": {"learner": "ppo", "method": "rair", "rair": {"auxiliary": True}},
+    "rair-momentum": {"learner": "ppo", "method": "rair", "rair": {"momentum": True}},
+    "rair-auxiliary-momentum-sac": {
+        "method": "rair",
+        "rair": {"auxiliary": True, "momentum": True},
+    },
+    "spd-alternating": {"spd": {"schedule": "alternating"}},
+    "spd-inverse-only": {"spd": {"forward_model": False}},
+    "spd-contrastive": {"spd": {"contrastive": True}},
+    "spd-contrastive-alternating": {"spd": {"contrastive": True, "schedule": "alternating"}},
+}
+every_variant = pytest.mark.parametrize("variant", VARIANTS.values(), ids=VARIANTS)
 
 
 def tiny_settings(**changes):
@@ -32,6 +58,16 @@ def tiny_settings(**changes):
 
 def tiny_agent(env, **changes):
     return Agent(env, **tiny_settings(**changes))
+
+
+def ready_to_update(env, **changes):
+    """An agent whose buffer can give a minibatch, and which has not learnt yet."""
+    agent = tiny_agent(env, **changes)
+    training = agent.training
+    with training.active():
+        while not training.buffer.full and training.buffer.updates_due(training.tally.steps) < 1:
+            training.step()
+    return agent
 
 
 def weights(agent):
@@ -102,6 +138,17 @@ class Beacon(gym.Env):
         if not self.dark:
             frame[4:8, 4 + 3 * self.side : 8 + 3 * self.side] = 255
         return frame
+
+
+class TwoButtons(gym.ActionWrapper):
+    """Beacon, where button 3 pushes left and button 4 right."""
+
+    def __init__(self, dark=False):
+        super().__init__(Beacon(dark))
+        self.action_space = gym.spaces.Discrete(2, start=3)
+
+    def action(self, button):
+        return [{3: -1, 4: 1}[button]]
 
 
 class WithJoints(gym.ObservationWrapper):

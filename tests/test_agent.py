@@ -87,7 +87,7 @@ def test_a_run_depends_on_its_seed_alone_and_leaves_torchs_generator_alone():
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"action_space": gym.spaces.Discrete(3)}, "actions must be a bounded"),
+        ({"action_space": gym.spaces.MultiBinary(3)}, "actions must be Discrete or a bounded"),
         ({"observation_space": gym.spaces.Box(0, 1, (4,))}, "no camera"),
         ({"observation_space": gym.spaces.Box(0, 1, (12, 12, 3))}, "RGB frame of bytes"),
         ({"observation_space": gym.spaces.Box(0, 255, (4, 4, 3), np.uint8)}, "too small"),

@@ -1,3 +1,5 @@
+from typing import get_args
+
 import kornia
 import pytest
 import torch
@@ -6,22 +8,34 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unswayed.engine.hardware import Plan
+from unswayed.engine.stages import View
 from unswayed.engine.views import ViewMaker
 from unswayed.nn import augmentations
-from unswayed.nn.augmentations import STRONG
+from unswayed.nn.textures import textures
 
 CPU = torch.device("cpu")
 
 
-def view(stacks, shift=False, strong=None, plan=None):
-    return ViewMaker(plan or Plan(CPU, tuned=True), 4)({"camera": stacks}, shift, strong)["camera"]
+KINDS = get_args(augmentations.Kind)
+OVERLAYS = textures(16)
+
+
+def maker(plan=None, grayscale_probability=1):
+    kinds = augmentations.augmentations(
+        4, grayscale_probability, OVERLAYS.to((plan or Plan(CPU)).device)
+    )
+    return ViewMaker(plan or Plan(CPU, tuned=True), kinds)
+
+
+def view(stacks, strong=None, **options):
+    return maker(**options).augmented({"camera": stacks}, strong)["camera"]
 
 
 def random_bytes(*shape):
     return torch.randint(256, shape, dtype=torch.uint8)
 
 
-@pytest.mark.parametrize("strong", [None, *STRONG])
+@pytest.mark.parametrize("strong", KINDS)
 @given(depth=st.integers(1, 4), height=st.integers(12, 30), width=st.integers(12, 30))
 def test_views_differ_by_sample_agree_within_a_stack_and_spare_their_input(
     strong, depth, height, width
@@ -29,11 +43,11 @@ def test_views_differ_by_sample_agree_within_a_stack_and_spare_their_input(
     torch.manual_seed(0)
     stacks = random_bytes(1, 3, height, width).repeat(24, depth, 1, 1)
     before = stacks.clone()
-    result = view(stacks, shift=strong is None, strong=strong)
+    result = view(stacks, strong, grayscale_probability=0.3)
     assert torch.equal(stacks, before)
     assert result.shape == stacks.shape
     torch.testing.assert_close(result, result[:, :3].repeat(1, depth, 1, 1))
-    assert len(result.unique(dim=0)) > (1 if strong == "grayscale" else 12)
+    assert len(result.unique(dim=0)) > (1 if strong in ("grayscale", "flip", "rotate") else 12)
     if strong != "random-convolution":
         assert 0 <= result.min() <= result.max() <= 1 + 1e-6
 
@@ -41,24 +55,72 @@ def test_views_differ_by_sample_agree_within_a_stack_and_spare_their_input(
 def test_vectors_pass_through_unchanged():
     joints = torch.randn(4, 3)
     observation = {"camera": random_bytes(4, 3, 12, 12), "joints": joints}
-    assert ViewMaker(Plan(CPU), 4)(observation, True, "color-jitter")["joints"] is joints
+    assert maker().augmented(observation, "color-jitter")["joints"] is joints
+
+
+def test_views_of_a_moment_share_their_shift_unless_their_draw_differs():
+    stacks = {"camera": random_bytes(8, 3, 12, 12)}
+    make = maker().views_of({"now": stacks, "next": stacks}, {("grayscale",): "grayscale"})
+    weak, grey = (
+        make(View("now", True))["camera"],
+        make(View("now", True, ("grayscale",)))["camera"],
+    )
+    torch.testing.assert_close(grey[:, :1], kornia.color.rgb_to_grayscale(weak))
+    for other in (View("now", True, draw=1), View("next", True), View("now")):
+        assert not torch.equal(make(other)["camera"], weak)
 
 
 def test_pixels_are_scaled_once_even_when_dark():
     assert view(torch.ones(1, 3, 8, 8, dtype=torch.uint8)).max().item() == pytest.approx(1 / 255)
 
 
-def test_shift_is_a_crop_of_the_edge_padded_frame_at_any_of_81_offsets():
-    frame = random_bytes(1, 3, 10, 14)
-    padded = F.pad(frame / 255, (4, 4, 4, 4), mode="replicate")[0]
-    crops = torch.stack([padded[:, y : y + 10, x : x + 14] for y in range(9) for x in range(9)])
-    shifted = view(frame.repeat(1000, 1, 1, 1), shift=True).contiguous()
+@pytest.mark.parametrize(("kind", "height", "pad"), [("shift", 10, 4), ("crop", 16, 3)])
+def test_shift_and_crop_cut_the_edge_padded_frame_at_any_offset(kind, height, pad):
+    frame = random_bytes(1, 3, height, 14)
+    padded, offsets = F.pad(frame / 255, [pad] * 4, mode="replicate")[0], range(2 * pad + 1)
+    crops = torch.stack([padded[:, y : y + height, x : x + 14] for y in offsets for x in offsets])
+    shifted = view(frame.repeat(1000, 1, 1, 1), kind).contiguous()
     assert torch.equal(shifted.unique(dim=0), crops.unique(dim=0))
+
+
+def test_crop_reaches_12_pixels_of_64():
+    columns = torch.arange(64, dtype=torch.uint8).expand(500, 3, 64, 64)
+    middle = (255 * view(columns, "crop")[:, 0, 0, 32]).round()
+    assert middle.unique().tolist() == list(range(20, 45))
+
+
+@pytest.mark.parametrize(
+    ("kind", "frame", "outcomes"),
+    [
+        ("flip", [[1, 2], [3, 4]], [[1, 2, 3, 4], [2, 1, 4, 3]]),
+        ("rotate", [[1, 2], [3, 4]], [[1, 2, 3, 4], [2, 4, 1, 3], [3, 1, 4, 2], [4, 3, 2, 1]]),
+        ("rotate", [[1, 2, 3]], [[1, 2, 3], [3, 2, 1]]),
+    ],
+)
+def test_flips_and_turns(kind, frame, outcomes):
+    stacks = torch.tensor(frame, dtype=torch.uint8).repeat(100, 3, 1, 1)
+    assert (255 * view(stacks, kind)[:, 0].flatten(1)).round().unique(dim=0).tolist() == outcomes
+
+
+def test_plain_cutout_is_black():
+    result = view(torch.full((20, 3, 64, 64), 255, dtype=torch.uint8), "cutout")
+    assert all(sample.unique().tolist() == [0, 1] for sample in result)
+
+
+def test_an_overlay_is_half_the_frame_and_half_a_picture():
+    frames = random_bytes(5, 3, 16, 16)
+    for picture in (2 * 255 * view(frames, "overlay") - frames).round():
+        assert (picture == OVERLAYS).flatten(1).all(1).any()
+
+
+def test_grayscale_can_take_every_sample():
+    result = view(random_bytes(50, 3, 4, 4), "grayscale")
+    assert torch.equal(result[:, 0], result[:, 2])
 
 
 def test_grayscale_agrees_with_kornia_on_three_samples_in_ten():
     stacks = random_bytes(2000, 3, 4, 4)
-    result = view(stacks, strong="grayscale")
+    result = view(stacks, "grayscale", grayscale_probability=0.3)
     changed = (result != stacks / 255).flatten(1).any(1)
     assert changed.float().mean().item() == pytest.approx(0.3, abs=0.03)
     expected = kornia.color.rgb_to_grayscale(stacks[changed] / 255)

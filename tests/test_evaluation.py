@@ -2,9 +2,11 @@ from functools import partial
 
 import numpy as np
 import pytest
+import torch
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from probes import Beacon, Painter, assert_same_weights, tiny_agent
+from probes import Beacon, Painter, assert_same_weights, read_paint, tiny_agent
 
+from unswayed.objectives.pad import PAD
 from unswayed.seeding import derive_seed
 
 
@@ -14,9 +16,10 @@ class SeedSetsLength(Painter):
         return super().reset(seed=seed)
 
 
-def test_evaluation_does_not_change_the_weights():
+@pytest.mark.parametrize("method", ["spd", "pad"])
+def test_evaluation_does_not_change_the_weights(method):
     off, rare, frequent = (
-        tiny_agent(Beacon, eval_episodes=episodes, eval_every=period).learn(60)
+        tiny_agent(Beacon, method=method, eval_episodes=episodes, eval_every=period).learn(60)
         for episodes, period in [(0, 0), (2, 50), (3, 7)]
     )
     assert [len(agent.history["eval"]) for agent in (off, rare, frequent)] == [0, 4, 27]
@@ -68,3 +71,44 @@ def test_the_same_episodes_are_played_in_every_condition_and_at_every_time():
 
     assert square(first).any()
     assert np.array_equal(square(first), square(photos))
+
+
+def test_pad_adapts_a_fresh_copy_per_episode_on_its_last_transition_and_no_reward(monkeypatch):
+    taken, seen, infer_action = [], [], PAD.infer_action
+
+    class Recorder(Painter):
+        def step(self, action):
+            taken.append(action.tolist())
+            return super().step(action)
+
+    def watched(method, batch):
+        now, after = ((255 * batch.views[name]["pixels"]).round().int() for name in ("now", "next"))
+        assert len(now) == 4
+        assert not batch.reward.any()
+        assert batch.action[0].tolist() == pytest.approx(taken[-1])
+        times = [[time for _, _, time in read_paint(stack[0])] for stack in (now, after)]
+        seen.append((times, method.encoder.cameras[0].layers[0].weight.clone()))
+        return infer_action(method, batch)
+
+    monkeypatch.setattr(PAD, "infer_action", watched)
+    one_env = partial(SyncVectorEnv, [partial(Recorder, [3])])
+    agent = tiny_agent(one_env, method="pad", shift=0, frame_stack=2)
+    assert agent.evaluate(episodes=2).adapted
+    assert [times for times, _ in seen] == [[[0, 0], [0, 1]], [[0, 1], [1, 2]]] * 2
+    trained = agent.networks.encoder.cameras[0].layers[0].weight
+    assert [torch.equal(weight, trained) for _, weight in seen] == [True, False, True, False]
+
+
+@pytest.mark.parametrize("learner", ["sac", "ppo"])
+def test_adaptation_reaches_the_actions_and_is_reported(learner):
+    def evaluations(rate):
+        settings = {"learner": learner, "pad": {"learning_rate": rate}, "eval_episodes": 1}
+        agent = tiny_agent(Beacon, method="pad", **settings).learn(40)
+        assert agent.history["eval"][0]["adapted"] == 1
+        return agent.evaluate(episodes=3), agent.evaluate(episodes=3, adapt=False)
+
+    adapted, zero_shot = evaluations(1e-2)
+    assert (adapted.adapted, zero_shot.adapted) == (True, False)
+    assert adapted.returns != pytest.approx(zero_shot.returns, abs=1e-4)
+    adapted, zero_shot = evaluations(1e-12)
+    assert adapted.returns == pytest.approx(zero_shot.returns, abs=1e-4)

@@ -2,16 +2,11 @@
 
 import pytest
 import torch
-from hypothesis import example, given
-from hypothesis import strategies as st
-from probes import Beacon, tiny_agent
-from torch import nn
+from probes import Beacon, TwoButtons, every_variant, ready_to_update, tiny_agent
+from test_augmentations import KINDS, view
 
 from unswayed import UnswayedError
 from unswayed.engine.hardware import Plan, can_compile
-from unswayed.engine.views import ViewMaker
-from unswayed.nn import winograd
-from unswayed.nn.augmentations import STRONG
 
 CPU = torch.device("cpu")
 needs_compiler = pytest.mark.skipif(not can_compile(CPU), reason="needs a C++ compiler")
@@ -19,7 +14,6 @@ needs_compiler = pytest.mark.skipif(not can_compile(CPU), reason="needs a C++ co
 
 def losses_and_gradients(agent, updates=2):
     """Weights are held still, so that each stage is judged without the rounding of the last."""
-    agent.learn(agent.settings.warmup_steps)
     training, gradients = agent.training, []
     # Fresh biases are zero, which puts all of a black background exactly on the ReLU's kink.
     noise = torch.Generator().manual_seed(0)
@@ -35,14 +29,14 @@ def losses_and_gradients(agent, updates=2):
         optimiser.register_step_pre_hook(keep)
     with training.active():
         for _ in range(updates):
-            training.engine.update(training.replay.sample(16, training.engine.moments))
+            training.engine.update(training.buffer.minibatch)
     return training.engine.logs(), gradients
 
 
 def assert_agrees_with_plain(engine, tolerance, env=Beacon, **settings):
-    fast = tiny_agent(env, engine=engine, **settings)
+    fast = ready_to_update(env, engine=engine, **settings)
     losses, gradients = losses_and_gradients(fast)
-    plain = losses_and_gradients(tiny_agent(env, engine={"plain": True}, **settings))
+    plain = losses_and_gradients(ready_to_update(env, engine={"plain": True}, **settings))
     assert losses == pytest.approx(plain[0], rel=tolerance, abs=tolerance / 10)
     for ours, expected in zip(gradients, plain[1], strict=True):
         assert (ours - expected).norm() < tolerance * expected.norm()
@@ -70,14 +64,40 @@ def test_compiled(schedule, precision, tolerance):
     ).compiled
 
 
+@every_variant
+def test_every_method_in_bfloat16(variant):
+    assert_agrees_with_plain({"compile": "off", "precision": "bfloat16"}, 0.4, **variant)
+
+
+@every_variant
+def test_every_loss_is_traced_whole(variant, monkeypatch):
+    # Tracing is what a method can break. Generating code for each would take many minutes.
+    def trace(function, options, **arguments):
+        return compile_(function, backend="eager", **arguments)
+
+    compile_ = torch.compile
+    monkeypatch.setattr(torch, "compile", trace)
+    monkeypatch.setattr("unswayed.engine.hardware.can_compile", lambda device: True)
+    torch.compiler.reset()
+    assert assert_agrees_with_plain(
+        {"compile": "on", "precision": "float32"}, 1e-3, **variant
+    ).compiled
+
+
 @needs_compiler
-@pytest.mark.parametrize("kind", STRONG)
+def test_compiled_ppo_with_a_penalty_and_discrete_actions():
+    engine = {"compile": "on", "precision": "float32"}
+    assert assert_agrees_with_plain(engine, 1e-3, TwoButtons, method="drac").compiled
+
+
+@needs_compiler
+@pytest.mark.parametrize("kind", KINDS)
 def test_compiled_augmentation(kind):
-    observation = {"camera": torch.randint(256, (5, 9, 20, 20), dtype=torch.uint8)}
+    stacks = torch.randint(256, (5, 9, 20, 20), dtype=torch.uint8)
     views = []
     for plan in (Plan(CPU), Plan(CPU, tuned=True, compiled=True)):
         torch.manual_seed(0)
-        views.append(ViewMaker(plan, 2)(observation, True, kind))
+        views.append(view(stacks, kind, plan=plan))
     torch.testing.assert_close(*views, atol=1e-5, rtol=0)
 
 
@@ -87,36 +107,6 @@ def test_the_papers_networks_with_winograd():
     # A rounding difference at a ReLU's kink changes a gradient by more than rounding.
     plan = assert_agrees_with_plain(engine, 5e-3, "demo/chase", preset="paper", encoder=encoder)
     assert plan.winograd
-
-
-@given(
-    batch=st.integers(1, 5),
-    height=st.integers(15, 44),
-    width=st.integers(15, 44),
-    stride=st.integers(1, 2),
-    depth=st.integers(1, 3),
-    threads=st.integers(1, 3),
-)
-@example(19, 84, 84, 2, 3, 2)
-def test_winograd_agrees_with_direct_convolution(batch, height, width, stride, depth, threads):
-    torch.manual_seed(0)
-    layers = [nn.Conv2d(6, 32, 3, stride), *(nn.Conv2d(32, 32, 3) for _ in range(depth))]
-    direct = nn.Sequential(*(module for layer in layers for module in (layer, nn.ReLU())))
-    pixels = torch.rand(batch, 6, height, width)
-    expected = direct(pixels).permute(0, 2, 3, 1)
-    upstream, parameters = torch.rand_like(expected), list(direct.parameters())
-    torch.set_num_threads(threads)
-    try:
-        result = winograd.convolve(layers, stride, pixels)
-        gradients = torch.autograd.grad(result, parameters, upstream)
-        assert torch.get_num_threads() == threads
-    finally:
-        torch.set_num_threads(1)
-    torch.testing.assert_close(result, expected, atol=2e-5, rtol=0)
-    for ours, theirs in zip(
-        gradients, torch.autograd.grad(expected, parameters, upstream), strict=True
-    ):
-        assert (ours - theirs).norm() < 5e-3 * theirs.norm()
 
 
 def test_without_a_compiler_the_default_still_trains(monkeypatch):

@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 import torch
-from probes import Beacon, tiny_agent
+from probes import Beacon, every_variant, tiny_agent
+from test_augmentations import KINDS, maker
 from test_fast_path import assert_agrees_with_plain
+from test_learning import score
 
 import unswayed
 from unswayed import Agent
 from unswayed.engine.graphs import GraphedCall
 from unswayed.engine.hardware import Plan
-from unswayed.engine.views import ViewMaker
-from unswayed.nn.augmentations import STRONG
 
 pytestmark = pytest.mark.gpu
 CUDA = torch.device("cuda:0")
@@ -24,18 +24,23 @@ def test_each_call_works_once_through_warm_up_capture_and_replay():
     assert total.item() == 90
 
 
-@pytest.mark.parametrize("kind", STRONG)
+@pytest.mark.parametrize("kind", KINDS)
 def test_two_replays_draw_differently(kind):
-    make_view = ViewMaker(Plan(CUDA, tuned=True, compiled=True), 4)
-    call = GraphedCall(lambda _, observation: make_view(observation, False, kind), CUDA)
+    make_view = maker(Plan(CUDA, tuned=True, compiled=True), grayscale_probability=0.3).augmented
+    call = GraphedCall(lambda _, observation: make_view(observation, kind), CUDA)
     observation = {"camera": torch.randint(256, (64, 9, 20, 20), dtype=torch.uint8)}
     *_, first, second = (call(None, observation)["camera"].clone() for _ in range(5))
     assert not torch.equal(first, second)
 
 
-@pytest.mark.parametrize("schedule", ["alternating", "joint"])
-def test_the_default_path_agrees_with_plain(schedule):
-    assert assert_agrees_with_plain({}, 0.2, device="cuda", spd={"schedule": schedule}).captured
+@every_variant
+def test_the_default_path_agrees_with_plain(variant):
+    assert assert_agrees_with_plain({}, 0.4, device="cuda", **variant).captured
+
+
+@every_variant
+def test_every_method_learns_from_captured_graphs(variant):
+    assert score(Beacon, device="cuda", **variant) > 7
 
 
 def test_it_learns_and_its_checkpoint_goes_on_learning_on_a_cpu(tmp_path):

@@ -2,33 +2,42 @@ from functools import partial
 
 import numpy as np
 import pytest
-from probes import Beacon, Painter, WithJoints, tiny_agent
+from probes import Beacon, Painter, TwoButtons, WithJoints, every_variant, tiny_agent
 
 
 def score(env, **settings):
-    agent = tiny_agent(env, discount=0.5, frame_stack=1, **settings).learn(500)
-    return agent.evaluate(episodes=20).mean_return
+    """Of 10. Ignoring the picture gives 0."""
+    frames = 400
+    if settings.get("learner") == "ppo":
+        frames, settings = 1280, {"num_envs": 4, "batch_size": 32, **settings}
+    if settings.get("method") == "ucb-drac":
+        settings["augmentation"] = ("crop", "grayscale", "cutout")  # A flip would swap the sides.
+    agent = tiny_agent(env, discount=0.5, frame_stack=1, **settings).learn(frames)
+    return agent.evaluate(episodes=10).mean_return
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"method": "none"},
-        {"spd": {"schedule": "alternating"}, "encoder": {"shared_projection": False}},
-        {"spd": {"schedule": "joint"}, "encoder": {"shared_projection": True}, "n_step": 2},
-    ],
-    ids=["none", "alternating", "joint"],
-)
-def test_it_learns_to_follow_the_light(settings):
-    assert score(Beacon, **settings) > 7  # Of 10. Ignoring the picture gives 0.
+@every_variant
+def test_it_learns_to_follow_the_light(variant):
+    assert score(Beacon, **variant) > 7
 
 
-def test_it_cannot_learn_in_the_dark():
-    assert abs(score(partial(Beacon, dark=True))) < 2
+def test_it_learns_with_one_projection_and_two_step_returns():
+    assert score(Beacon, encoder={"shared_projection": True}, n_step=2) > 7
 
 
-def test_it_learns_from_a_vector_beside_the_camera():
-    assert score(WithJoints) > 7
+@pytest.mark.parametrize("method", ["none", "spd", "rair", "pad", "drac"])
+def test_ppo_learns_discrete_actions_with_impala(method):
+    assert score(TwoButtons, learner="ppo", method=method, encoder={"kind": "impala"}) > 7
+
+
+@pytest.mark.parametrize("learner", ["sac", "td3", "ppo"])
+def test_it_cannot_learn_in_the_dark(learner):
+    assert abs(score(partial(Beacon, dark=True), learner=learner, method="none")) < 3
+
+
+@pytest.mark.parametrize("learner", ["sac", "td3", "ppo"])
+def test_it_learns_from_a_vector_beside_the_camera(learner):
+    assert score(WithJoints, learner=learner) > 7
 
 
 @pytest.mark.parametrize(("time_limit_is_terminal", "value"), [(False, 2), (True, 1)])

@@ -32,7 +32,7 @@ def collect(envs, steps, mode=AutoresetMode.DISABLED, **settings):
 
 
 def sample(training, size=200):
-    batch = training.replay.sample(size, MOMENTS)
+    batch = training.buffer.minibatch(size, MOMENTS)
     stacks = (batch.observations[moment]["pixels"] for moment in MOMENTS)
     return zip(*stacks, batch.reward.tolist(), batch.discount.tolist(), strict=True)
 
@@ -112,7 +112,7 @@ def test_actions_are_stored_with_the_frame_that_they_were_taken_from():
             taken[0, self.episode, self.time] = action.tolist()
             return super().step(action)
 
-    batch = tiny_agent(Recorder).learn(40).training.replay.sample(100, ["now"])
+    batch = tiny_agent(Recorder).learn(40).training.buffer.minibatch(100, ["now"])
     for stack, action in zip(batch.observations["now"]["pixels"], batch.action, strict=True):
         assert action.tolist() == pytest.approx(taken[read_paint(stack)[-1]])
 
@@ -133,7 +133,7 @@ def test_a_replay_that_cannot_fit_is_refused_with_its_size():
 
 def test_a_full_replay_stops_growing():
     def stored_bytes(steps):
-        state = collect([{}], steps, replay_size=30)[0].replay.state_dict()
+        state = collect([{}], steps, replay_size=30)[0].buffer.state_dict()
         return np.sum([t.nbytes for part in ("frames", "columns") for t in state[part].values()])
 
     assert stored_bytes(10) < stored_bytes(40) == stored_bytes(400)

@@ -4,20 +4,23 @@ import csv
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from probes import Beacon, Painter, WithJoints, assert_same_weights, tiny_agent
+from probes import Beacon, Painter, WithJoints, assert_same_weights, every_variant, tiny_agent
 from safetensors import safe_open
 from safetensors.torch import save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from unswayed import Agent, UnswayedError
+from unswayed.cli import main
 from unswayed.runs.evaluation import Evaluator
 from unswayed.runs.folder import RunFolder
 from unswayed.runs.interrupts import Interrupted
@@ -129,6 +132,39 @@ def test_a_saved_file_goes_on_exactly_with_several_dmc_envs(tmp_path):
     assert_same_weights(
         whole, Agent.load(tmp_path / "agent", device="cpu").learn(6000 - part.frames)
     )
+
+
+@every_variant
+def test_every_method_resumes_exactly(variant, tmp_path, monkeypatch):
+    settings = {"frames": 44, "ppo": {"rollout_steps": 18}, "frame_size": 14, **variant}
+    whole = tiny_agent("demo/chase", **settings).learn()
+    # For PPO, the first stop falls among a rollout's updates and the second within a rollout.
+    for call in (21, 28):
+        on_call(monkeypatch, Training, "step", call, partial(signal.raise_signal, signal.SIGTERM))
+    for _ in range(2):
+        with pytest.raises(Interrupted):
+            tiny_agent("demo/chase", out=tmp_path, **settings).learn()
+    resumed = tiny_agent("demo/chase", out=tmp_path, **settings).learn()
+    assert_same_weights(whole, resumed)
+    for row in (*whole.history["train"], *resumed.history["train"]):
+        del row["seconds"]
+    assert resumed.history == whole.history
+
+
+def test_a_run_saved_in_format_1_scores_the_same_and_goes_on(tmp_path):
+    run = shutil.copytree(Path(__file__).parent / "saved/format-1", tmp_path / "run")
+    agent = Agent.load(run, device="cpu")
+    assert agent.evaluate().returns == pytest.approx([agent.history["eval"][0]["return"]], rel=1e-3)
+    command = (
+        f"train --out {run} --frames 30 --warmup-steps 16 --eval-episodes 1 --frame-size 14 "
+        "--encoder.channels 4 --encoder.strides 2 2 --encoder.latent-size 4 --sac.hidden-size 4 "
+        "--spd.hidden-size 4 --device cpu"
+    )
+    assert main(command.split()) == 0
+    assert [(row["frames"], row["updates"]) for row in rows(run, "train")] == [
+        ("24", "7"),
+        ("30", "13"),
+    ]
 
 
 def test_an_env_that_cannot_be_restored_has_its_cut_episode_recorded(tmp_path):

@@ -3,6 +3,8 @@ import pytest
 from unswayed import UnswayedError
 from unswayed.cli.train import parse
 from unswayed.envs.control.tasks import TASKS
+from unswayed.methods import METHODS
+from unswayed.presets import PRESETS
 from unswayed.settings import resolve
 
 
@@ -55,3 +57,33 @@ def test_the_paper_preset_is_500k_steps(env):
 def test_a_bad_setting_is_named(values, message):
     with pytest.raises(UnswayedError, match=message):
         resolve(values)
+
+
+@pytest.mark.parametrize(
+    ("flags", "folder"),
+    [
+        ("", "demo-chase-spd-quick-simple-seed0"),
+        ("--learner td3", "demo-chase-spd-td3-quick-simple-seed0"),
+        ("--method drac", "demo-chase-drac-ppo-quick-simple-seed0"),
+        ("--method my/file.py:Mine", "demo-chase-Mine-quick-simple-seed0"),
+        ("--env procgen/maze-hard", "procgen-maze-hard-rair-ppo-quick-seed0"),
+        ("--env procgen/maze --method spd", "procgen-maze-spd-ppo-quick-seed0"),
+        (
+            "--method rad --augmentation crop --augmentation flip",
+            "demo-chase-rad-crop-flip-quick-simple-seed0",
+        ),
+    ],
+)
+def test_defaults_follow_the_env_and_the_method_and_name_the_folder(flags, folder):
+    assert parse(flags.split())[1].name == folder
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("env", ["demo/chase", "dmc/walker-walk", "procgen/bigfish"])
+@pytest.mark.parametrize("learner", ["sac", "td3", "ppo"])
+def test_changing_the_method_changes_nothing_but_its_own_settings(preset, env, learner):
+    given = {"env": env, "preset": preset, "learner": learner}
+    plain = resolve(given, {"method": "none"}).model_dump()
+    for method in METHODS:
+        changed = resolve(given, {"method": method}).model_dump()
+        assert {name for name in plain if plain[name] != changed[name]} <= {"method", method}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -11,18 +11,21 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
-from unswayed.engine.engine import Engine
 from unswayed.engine.hardware import Plan, find_device
 from unswayed.errors import UnswayedError
+from unswayed.methods import find_method, refusal
 from unswayed.networks import Networks
 from unswayed.nn.encoders import suits_winograd
 from unswayed.nn.observations import Spec
+from unswayed.objectives.base import Objective
+from unswayed.own_code import is_own, name_of
+from unswayed.runs.adaptation import AdaptingPolicy
 from unswayed.runs.checkpoint import read_checkpoint, write_checkpoint
-from unswayed.runs.conditions import OWN_ENV, Conditions, Envs, OwnEnv, settle_backgrounds
+from unswayed.runs.conditions import OWN_ENV, Conditions, Envs, OwnEnv, settle_conditions
 from unswayed.runs.evaluation import Evaluation, Evaluator
 from unswayed.runs.folder import RunFolder
 from unswayed.runs.logs import History
-from unswayed.runs.policy import Policy
+from unswayed.runs.policy import Policy, on_bytes
 from unswayed.runs.run import Run
 from unswayed.runs.stepping import Stepper
 from unswayed.runs.threads import thread_share
@@ -41,6 +44,7 @@ class Agent:
         out: A run folder for logs and checkpoints. If it holds this run already, the agent takes
             up from there. Without one, nothing is written.
         **settings: Any setting, with groups as dicts: `method="spd", sac={"hidden_size": 512}`.
+            `method` and `encoder={"kind": ...}` also take a class of your own.
     """
 
     settings: Settings
@@ -49,12 +53,17 @@ class Agent:
     _conditions: Conditions
     _evaluator: Evaluator
     _folder: RunFolder | None
+    _method: type[Objective] | None
+    """None if it is the user's own, and `load` was not told to import it."""
 
     def __init__(
         self, env: str | OwnEnv = "demo/chase", *, out: AnyPath | None = None, **settings: Any
     ) -> None:
         described, own_env = _describe(env)
         self._configure(resolve(described, settings), own_env)
+        self._method = find_method(self.settings.method)
+        if reason := refusal(self._method, self.settings):
+            raise UnswayedError(reason)
         self._conditions.check()
         if out is not None:
             self._folder = RunFolder(Path(out), self.settings)
@@ -65,14 +74,37 @@ class Agent:
             self._restore(read_checkpoint(self._folder.checkpoint))
 
     @classmethod
-    def load(cls, path: AnyPath, env: OwnEnv | None = None, device: str = "auto") -> Self:
-        """Opens a checkpoint or a run folder. Pass `env` if the run used an env of your own."""
+    def load(
+        cls,
+        path: AnyPath,
+        env: OwnEnv | None = None,
+        device: str = "auto",
+        *,
+        method: str | type | None = None,
+        encoder: str | type | None = None,
+    ) -> Self:
+        """Opens a checkpoint or a run folder. It imports no code but that which you name here.
+
+        Args:
+            path: The file or the folder.
+            env: The run's env, if that was your own. `predict` does not need it.
+            device: auto, cpu, cuda or cuda:N.
+            method: The run's method, if that was your own. Only learning needs it.
+            encoder: The run's encoder, if that was your own.
+        """
         state = read_checkpoint(Path(path))
-        settings = validate(state["settings"] | {"device": device, "render_device": None})
-        if env is not None and settings.env != OWN_ENV:
-            raise UnswayedError(f"this run is on {settings.env}, so it loads without `env`")
+        values = state["settings"] | {"device": device, "render_device": None}
+        saved = validate(values)
+        if env is not None and saved.env != OWN_ENV:
+            raise UnswayedError(f"this run is on {saved.env}, so it loads without `env`")
+        if is_own(saved.encoder.kind) and encoder is None:
+            raise _not_named("encoder", saved.encoder.kind)
+        values["method"] = _renamed("method", saved.method, method)
+        values["encoder"]["kind"] = _renamed("encoder", saved.encoder.kind, encoder)
         agent = cls.__new__(cls)
-        agent._configure(settings, env)
+        agent._configure(validate(values), env)
+        left_out = is_own(saved.method) and method is None
+        agent._method = None if left_out else find_method(values["method"])
         agent._build(Spec(**state["spec"]))
         agent._restore(state)
         return agent
@@ -122,24 +154,35 @@ class Agent:
             observation = {name: [part] for name, part in observation.items()}
         elif single:
             observation = [observation]
-        policy = Policy(self.networks.learner.act, self.plan, deterministic)
-        actions = self.spec.to_env(policy.act(self.spec.read(observation, self.spec.frame_stack)))
+        act = on_bytes(partial(self.networks.learner.act, deterministic=deterministic), self.plan)
+        actions = self.spec.to_env(act(self.spec.read(observation, self.spec.frame_stack)))
         return actions[0] if single else actions, None
 
     def evaluate(
-        self, background: AnyPath | None = None, episodes: int | None = None
+        self,
+        background: AnyPath | None = None,
+        episodes: int | None = None,
+        *,
+        levels: str | None = None,
+        adapt: bool = True,
     ) -> Evaluation:
-        """Scores the deterministic policy, by default on the training background."""
+        """Scores the policy, by default on the background or the Procgen levels of its training.
+
+        Actions are deterministic, except on Procgen. A method that adapts, as PAD does, adapts
+        copies of the agent, unless `adapt` is False.
+        """
         episodes = (self.settings.eval_episodes or 10) if episodes is None else episodes
         if episodes < 1:
             raise UnswayedError(f"episodes must be at least 1, got {episodes}")
-        conditions = self._conditions
-        condition = conditions.seen if background is None else conditions.parse(str(background))
+        condition = self._conditions.find(None if background is None else str(background), levels)
         with thread_share(self.settings.threads) as share:
-            return self._evaluator(condition, episodes, share)
+            if adapt and self._adapts:
+                self._need_method()
+            return self._evaluator(condition, episodes, share, self._policy(adapt))
 
     def save(self, path: AnyPath) -> None:
         """Writes one file, from which `load` can predict or go on learning."""
+        self._need_method()
         file = Path(path)
         if file.exists():
             read_checkpoint(file)  # Only a checkpoint may be replaced.
@@ -152,13 +195,14 @@ class Agent:
             "settings": self.settings.model_dump(mode="json"),
             "spec": asdict(self.spec),
             "weights": weights,
+            "adapts": self._adapts,
             "history": self.history,
             "training": self._saved or self.training.state_dict(),
         }
         write_checkpoint(file, state)
 
     def _configure(self, settings: Settings, own_env: OwnEnv | None) -> None:
-        self.settings = settle_backgrounds(settings)
+        self.settings = settle_conditions(settings)
         self.history = {"train": [], "eval": []}
         self._device = find_device(settings.device)
         if settings.render_device:
@@ -175,12 +219,27 @@ class Agent:
         self.plan = Plan.choose(
             s.engine, self._device, s.batch_size * pixels, suits_winograd(spec, s.encoder)
         )
-        self.networks = Networks(spec, s, self.plan)
-        policy = Policy(self.networks.learner.act, self.plan, deterministic=True)
-        self._evaluator = Evaluator(self._conditions, spec, policy, s.seed, str(self._device))
+        # The policy needs nothing of the method.
+        built_with = s if self._method else s.model_copy(update={"options": {}})
+        self.networks = Networks(spec, built_with, self.plan, self._method or Objective)
+        self._adapts = bool(self.networks.method.adaptation())
+        self._evaluator = Evaluator(
+            self._conditions, spec, self._policy(True), s.seed, self._device
+        )
+
+    def _policy(self, adapt: bool) -> Policy:
+        deterministic = not self._conditions.sampled
+        if adapt and self._adapts:
+            return AdaptingPolicy(self.networks, self.plan, deterministic)
+        return Policy(self.networks.learner, self.plan, deterministic)
+
+    def _need_method(self) -> None:
+        if self._method is None:
+            raise _not_named("method", self.settings.method)
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.networks.load_weights(state["weights"])
+        self._adapts |= self._method is None and state["adapts"]
         self.history, self._saved = state["history"], state["training"]
         self._folder_saved_at = self._folder.saved_at() if self._folder else None
 
@@ -197,20 +256,39 @@ class Agent:
 
     @cached_property
     def training(self) -> Training:
-        s = self.settings
-        engine = Engine(self.networks.stages(), self.plan, s.shift, s.seed)
-        policy = Policy(self.networks.learner.act, self.plan, deterministic=False, fixed_batch=True)
-        training = Training(s, self.spec, Stepper(self._envs, self.spec), engine, policy)
+        self._need_method()
+        stepper = Stepper(self._envs, self.spec)
+        training = Training(self.settings, self.spec, stepper, self.networks, self.plan)
         if self._saved:
             training.load_state_dict(self._saved)
             self._saved = None
         return training
 
 
+def _not_named(what: str, name: str) -> UnswayedError:
+    return UnswayedError(
+        f"this run's {what} is {name!r}, and loading imports only code that you name. "
+        f"If you trust it, name it with --{what}, or with Agent.load(path, {what}=...)."
+    )
+
+
+def _renamed(what: str, saved: str, given: str | type | None) -> str:
+    """A user's class may have moved since the run was saved."""
+    name = name_of(given) or saved
+    if name != saved and not (is_own(saved) and is_own(name)):
+        raise UnswayedError(f"this run's {what} is {saved}, so it cannot be loaded as {name}")
+    return name
+
+
 def _describe(env: str | OwnEnv) -> tuple[dict[str, Any], OwnEnv | None]:
     """The settings that `env` implies, and the env itself if they cannot rebuild it."""
     if isinstance(env, str):
         return {"env": env}, None
+    if (levels := getattr(env, "unswayed_levels", "train")) != "train":
+        raise UnswayedError(
+            f"an agent trains on the train levels, and this env has the {levels} levels. "
+            f"To score it there, use agent.evaluate(levels={levels!r})."
+        )
     if made_with := getattr(env, "unswayed_settings", None):
         return made_with, None
     if not isinstance(env, gym.Env) and not callable(env):

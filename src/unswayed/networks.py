@@ -1,43 +1,65 @@
 """Puts a learner and a method together around one encoder."""
 
-from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from unswayed.engine.engine import Engine
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Stage, View
-from unswayed.learners.sac import SAC
+from unswayed.envs.backgrounds import Background
+from unswayed.errors import UnswayedError
+from unswayed.methods import LEARNERS, check_actions, method_settings
+from unswayed.nn.augmentations import augmentations
 from unswayed.nn.encoders import Encoder
 from unswayed.nn.observations import Spec
-from unswayed.objectives.base import Objective
-from unswayed.objectives.spd import SPD
+from unswayed.nn.textures import textures
+from unswayed.objectives.base import Objective, Parts
 from unswayed.seeding import derive_seed
-from unswayed.settings import Settings
-
-METHODS: dict[str, Callable[[Encoder, Spec, Settings], Objective]] = {
-    "none": lambda encoder, spec, settings: Objective(),
-    "spd": lambda encoder, spec, settings: SPD(encoder, spec, settings.spd),
-}
+from unswayed.settings import TEXTURES, Settings
 
 
 class Networks(nn.Module):
-    def __init__(self, spec: Spec, settings: Settings, plan: Plan) -> None:
+    def __init__(self, spec: Spec, settings: Settings, plan: Plan, method: type[Objective]) -> None:
         super().__init__()
-        self._n_step = settings.n_step
+        check_actions(settings.learner, spec)
+        self._settings = s = settings
+        self._overlays = _Overlays(s.overlay, spec, plan.device)
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(derive_seed(settings.seed, "weights"))
+            torch.default_generator.manual_seed(derive_seed(s.seed, "weights"))
             # The method comes last, so that every method starts from the same learner.
-            self.encoder = Encoder(spec, settings.encoder, plan.winograd)
-            self.learner = SAC(self.encoder, spec, settings.sac)
-            self.method = METHODS[settings.method](self.encoder, spec, settings)
+            self.encoder = Encoder(spec, s.encoder, plan.winograd)
+            self.learner = LEARNERS[s.learner](self.encoder, spec, getattr(s, s.learner))
+            parts = Parts(
+                spec,
+                *self.learner.trained_encoder(),
+                augmentations=s.augmentation or method.default_augmentations,
+                weak=View(shift=not self.learner.on_policy),
+                heads=getattr(self.learner, "heads", None),
+            )
+            self.method = method(parts, method_settings(method, s))
         self.to(plan.device, memory_format=plan.layout)  # type: ignore[call-overload]
 
     def stages(self) -> list[Stage]:
-        shift = self.method.shifts_learner
-        # After one step the two moments coincide, and learner and method can share the view.
-        bootstrap = View("next" if self._n_step == 1 else "bootstrap", shift)
-        return self.method.stages() + self.learner.stages(View("now", shift), bootstrap)
+        reading = self.method.reading()
+        if self._settings.n_step == 1:
+            # After one step the two moments coincide, and learner and method can share the view.
+            sooner = tuple(replace(view, moment="next") for view in reading.bootstrap)
+            reading = replace(reading, bootstrap=sooner)
+        first, *others = self.learner.stages(reading)
+        penalty = self.method.penalty()
+        return [*self.method.stages(), first.plus(penalty) if penalty else first, *others]
+
+    def engine(self, stages: list[Stage], plan: Plan) -> Engine:
+        s, method = self._settings, self.method
+        overlaid = any("overlay" in v.strong for stage in stages for v in stage.views.values())
+        overlays = self._overlays.pictures if overlaid else None
+        kinds = augmentations(s.shift, method.grayscale_probability, overlays)
+        return Engine(stages, plan, kinds, s.seed, method.choose)
 
     def weights(self) -> dict[str, Tensor]:
         """Each tensor once, though several modules hold the encoder."""
@@ -46,4 +68,28 @@ class Networks(nn.Module):
     @torch.no_grad()
     def load_weights(self, saved: dict[str, Tensor]) -> None:
         for name, tensor in self.weights().items():
+            if name not in saved or saved[name].shape != tensor.shape:
+                raise UnswayedError(
+                    f"the checkpoint has no {name} of shape {tuple(tensor.shape)}. "
+                    "Has your class changed since it was saved?"
+                )
             tensor.copy_(saved[name])
+
+
+class _Overlays:
+    """Read on first use, so that an agent loads and predicts without them."""
+
+    def __init__(self, source: str, spec: Spec, device: torch.device) -> None:
+        self._source, self._device = source, device
+        self._size = max(min(size) for size in spec.cameras.values())
+
+    def __deepcopy__(self, memo: Any) -> "_Overlays":
+        return self
+
+    @cached_property
+    def pictures(self) -> Tensor:
+        if self._source == TEXTURES:
+            return textures(self._size).to(self._device)
+        clips = Background.parse(self._source).clips(self._size)
+        frames = np.stack([clip[index] for clip in clips for index in range(len(clip))])
+        return torch.from_numpy(frames).permute(0, 3, 1, 2).contiguous().to(self._device)

@@ -1,7 +1,7 @@
 """Every setting of a run. They resolve as defaults, then preset, then file, then flags."""
 
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -16,24 +16,38 @@ from pydantic import (
 )
 
 from unswayed.engine.hardware import EngineSettings
+from unswayed.envs.procgen import RANGE, UnseenLevels, is_procgen
 from unswayed.errors import UnswayedError, unknown
+from unswayed.learners.ppo import PPOSettings
 from unswayed.learners.sac import SACSettings
+from unswayed.learners.td3 import TD3Settings
+from unswayed.nn.augmentations import Kind
 from unswayed.nn.encoders import EncoderSettings
+from unswayed.objectives.curl import CURLSettings
+from unswayed.objectives.drac import DrACSettings
+from unswayed.objectives.pad import PADSettings
+from unswayed.objectives.rair import RAIRSettings
+from unswayed.objectives.soda import SODASettings
 from unswayed.objectives.spd import SPDSettings
+from unswayed.own_code import name_of
 from unswayed.presets import preset_layers
 from unswayed.section import Section
 
 MAY_CHANGE = {"frames", "device", "render_device", "threads", "checkpoint_seconds"}
 """What may differ when a run is resumed."""
+TEXTURES = "textures"
 
 
 class Settings(Section):
     env: str = "demo/chase"
-    """demo/chase, or dmc/DOMAIN-TASK such as dmc/walker-walk."""
-    method: Literal["spd", "none"] = "spd"
-    """What is added to the learner. none is plain SAC, with no augmentation."""
-    learner: Literal["sac"] = "sac"
-    """The reinforcement learning algorithm."""
+    """demo/chase, dmc/DOMAIN-TASK, procgen/GAME or procgen/GAME-hard."""
+    method: str = "spd"
+    """What is added to the learner: spd, rair, none, rad, drq, curl, soda, pad, svea, drac,
+    ucb-drac, or your own module:Class. By default spd, or rair on Procgen."""
+    learner: Literal["sac", "td3", "ppo"] = "sac"
+    """The reinforcement learning algorithm. By default sac, or ppo for Procgen and DrAC."""
+    augmentation: tuple[Kind, ...] = ()
+    """In place of the method's own. Given several, each update uses one."""
     preset: str = "quick"
     """quick for a CPU, or paper for the published set-up."""
     background: str = "simple"
@@ -42,6 +56,12 @@ class Settings(Section):
     """Unseen backgrounds to evaluate on. By default photos, or simple if training on photos."""
     grey_footage: bool = False
     """Show photos and videos in grey, unless their name ends in :colour."""
+    train_levels: PositiveInt | None = Field(default=None, le=RANGE)
+    """Procgen: how many levels to train on. By default 200, or 500 of a hard game."""
+    test_levels: tuple[UnseenLevels, ...] | None = None
+    """Procgen: the levels to evaluate on, beside those. By default test."""
+    overlay: str = TEXTURES
+    """What the overlay augmentation blends in: textures, photos, or your own images or videos."""
     frames: PositiveInt = 500_000
     """The budget, in simulator frames."""
     seed: NonNegativeInt = Field(default=0, lt=2**63)
@@ -65,17 +85,17 @@ class Settings(Section):
     """Envs that are stepped together."""
 
     warmup_steps: NonNegativeInt = 1000
-    """Steps of random actions before the first update."""
+    """SAC and TD3: steps of random actions before the first update."""
     updates_per_step: PositiveFloat = Field(default=1.0, le=1000)
-    """Updates for each step after that."""
+    """SAC and TD3: updates for each step after that."""
     batch_size: PositiveInt = Field(default=128, le=65536)
     """Transitions in an update."""
     replay_size: PositiveInt = Field(default=100_000, le=10**12)
-    """Steps that the replay holds."""
+    """SAC and TD3: steps that the replay holds."""
     discount: float = Field(default=0.99, ge=0, le=1)
     """Per step."""
     n_step: PositiveInt = Field(default=1, le=1000)
-    """Steps of reward in the critic's target."""
+    """SAC and TD3: steps of reward in the critic's target."""
     shift: NonNegativeInt = Field(default=4, le=2048)
     """The random shift's reach, in pixels."""
 
@@ -90,15 +110,26 @@ class Settings(Section):
 
     encoder: EncoderSettings = EncoderSettings()
     sac: SACSettings = SACSettings()
+    td3: TD3Settings = TD3Settings()
+    ppo: PPOSettings = PPOSettings()
     spd: SPDSettings = SPDSettings()
+    rair: RAIRSettings = RAIRSettings()
+    curl: CURLSettings = CURLSettings()
+    soda: SODASettings = SODASettings()
+    pad: PADSettings = PADSettings()
+    drac: DrACSettings = DrACSettings()
+    options: dict[str, str | bool | int | float] = {}  # noqa: RUF012 (Pydantic copies it.)
+    """The settings of a method of your own, as NAME VALUE pairs."""
     engine: EngineSettings = EngineSettings()
 
-    @field_validator("background", mode="before")
+    _class_by_name = field_validator("method", mode="before")(name_of)
+
+    @field_validator("background", "overlay", mode="before")
     @classmethod
     def _path_as_text(cls, value: Any) -> Any:
         return str(value) if isinstance(value, PathLike) else value
 
-    @field_validator("test_background", mode="before")
+    @field_validator("test_background", "augmentation", "test_levels", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         value = [value] if isinstance(value, str | PathLike) else value
@@ -107,8 +138,14 @@ class Settings(Section):
 
 def resolve(*layers: Mapping[str, Any]) -> Settings:
     """The preset that `layers` name, overridden by each of them in turn."""
-    given = validate(_merge(*layers))
-    return validate(_merge(*preset_layers(given.preset, given.env), *layers))
+    named = _merge(*layers)
+    given = validate(named)
+    on_procgen = is_procgen(given.env)
+    method = "rair" if on_procgen and "method" not in named else given.method
+    needs_ppo = on_procgen or method in ("drac", "ucb-drac")
+    learner = "ppo" if needs_ppo and "learner" not in named else given.learner
+    facts = {"env": given.env, "method": method, "learner": learner}
+    return validate(_merge(*preset_layers(given.preset, facts), *layers, facts))
 
 
 def validate(values: Mapping[str, Any]) -> Settings:
@@ -118,11 +155,13 @@ def validate(values: Mapping[str, Any]) -> Settings:
         raise explain(error) from None
 
 
-def explain(error: ValidationError) -> UnswayedError:
+def explain(error: ValidationError, known: Iterable[str] = (), prefix: str = "") -> UnswayedError:
+    """`known` and `prefix` are for a group that is not among ours."""
     problem = error.errors()[0]
-    name = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    name = prefix + ".".join(part for part in problem["loc"] if isinstance(part, str))
     if problem["type"] == "extra_forbidden":
-        return unknown("setting", name, flatten(Settings().model_dump()))
+        names = [prefix + key for key in known] if prefix else flatten(Settings().model_dump())
+        return unknown("setting", name, names)
     return UnswayedError(f"setting {name} is {problem['input']!r}: {problem['msg']}")
 
 

@@ -1,17 +1,15 @@
 """The things that are timed. Each gives seconds per call, for each of several rounds."""
 
 import os
-import time
 from collections.abc import Callable
+from importlib.util import find_spec
 
 import numpy as np
 
+from unswayed.bench.timing import Timings, time_calls
 from unswayed.errors import UnswayedError
 
 ENV = "dmc/walker-walk"
-ROUNDS = 5
-
-Timings = dict[str, list[float]]
 
 
 def our_env() -> Timings:
@@ -25,7 +23,7 @@ def our_env() -> Timings:
         if terminated or truncated:
             env.reset()
 
-    return {"DMC step": _time(step, calls=300)}
+    return {"DMC step": time_calls(step, calls=300)}
 
 
 def opengl_env() -> Timings:
@@ -47,25 +45,22 @@ def opengl_env() -> Timings:
         env.physics.render(84, 84, camera_id=0)
 
     try:
-        return {"DMC step": _time(step, calls=30)}
+        return {"DMC step": time_calls(step, calls=30)}
     finally:
         env.physics.free()
 
 
 def paper_training(device: str, plain: bool) -> Timings:
     """An update is sampling, views and all stages. A step adds acting, simulating and storing."""
-    import torch
-
     from unswayed.agent import Agent
 
     agent = Agent(ENV, preset="paper", device=device, warmup_steps=200, engine={"plain": plain})
     training, engine = agent.training, agent.training.engine
     on_gpu = agent.plan.device.type == "cuda"
     calls = 100 if on_gpu else 2  # Even, as the actor steps in every second update.
-    wait = torch.cuda.synchronize if on_gpu else lambda: None
 
     def update() -> None:
-        engine.update(training.replay.sample(agent.settings.batch_size, engine.moments))
+        engine.update(training.buffer.minibatch)
 
     with training.active():
         # Each strong kind is compiled, and on a GPU captured, when it first comes up.
@@ -73,20 +68,38 @@ def paper_training(device: str, plain: bool) -> Timings:
         for _ in range(agent.settings.warmup_steps + settling):
             training.step()
         # On a CPU the update is all but a few thousandths of a step.
-        steps = {"paper step": _time(training.step, calls, wait)} if on_gpu else {}
+        steps = {"paper step": time_calls(training.step, calls, device)} if on_gpu else {}
         engine.updates = 0  # Both paths then meet the same augmentations.
-        return {"paper update": _time(update, calls, wait)} | steps
+        return {"paper update": time_calls(update, calls, device)} | steps
 
 
-def _time(
-    call: Callable[[], None], calls: int, wait: Callable[[], None] = lambda: None
-) -> list[float]:
-    rounds = []
-    for _ in range(ROUNDS):
-        wait()
-        start = time.perf_counter()
-        for _ in range(calls):
-            call()
-        wait()
-        rounds.append((time.perf_counter() - start) / calls)
-    return rounds
+def learners(device: str, theirs: bool) -> Timings:
+    from unswayed.bench import workloads
+    from unswayed.bench.workloads import CONTROL, PROCGEN, Workload
+
+    time_update: Callable[..., list[float]] = workloads.time_update
+    if theirs:
+        if not find_spec("stable_baselines3"):
+            raise UnswayedError("not installed (pip install stable-baselines3)")
+        from unswayed.bench.sb3 import time_update
+    chosen = [
+        *(Workload(CONTROL, name) for name in ("sac", "td3", "ppo")),
+        Workload(PROCGEN, "ppo"),
+    ]
+    # Their SAC steps its actor and its target in every update.
+    sac = {"actor_period": 1, "target_period": 1}
+    return {str(work): time_update(work.settings(device, sac=sac), rounds=5) for work in chosen}
+
+
+def methods(device: str, plain: bool) -> Timings:
+    """Each in the paper that has it."""
+    from unswayed.bench.workloads import CONTROL, PROCGEN, Workload, time_update
+
+    chosen = [
+        *(Workload(CONTROL, "sac", name) for name in ("rad", "drq", "svea", "curl", "soda", "pad")),
+        Workload(CONTROL, "td3", "spd"),
+        Workload(CONTROL, "ppo", "spd"),
+        *(Workload(PROCGEN, "ppo", name) for name in ("rair", "curl", "drac", "ucb-drac")),
+    ]
+    engine = {"plain": plain}
+    return {str(work): time_update(work.settings(device, engine=engine), 3) for work in chosen}

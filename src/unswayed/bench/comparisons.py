@@ -9,9 +9,10 @@ from statistics import median
 from typing import Literal
 
 from unswayed.bench import cases
+from unswayed.bench.timing import Timings
 from unswayed.errors import UnswayedError
 
-Part = Literal["env", "update"]
+Part = Literal["env", "update", "learners", "methods"]
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,16 @@ class Comparison:
 def compare(part: Part, device: str) -> Iterator[Comparison]:
     if part == "env":
         return _compare(cases.our_env, cases.opengl_env, "dm_control with software OpenGL")
-    training = partial(cases.paper_training, device)
-    return _compare(partial(training, False), partial(training, True), "plain float32")
+    case, reference_name = {
+        "update": (cases.paper_training, "plain float32"),
+        "learners": (cases.learners, "Stable-Baselines3"),
+        "methods": (cases.methods, "plain float32"),
+    }[part]
+    return _compare(partial(case, device, False), partial(case, device, True), reference_name)
 
 
 def _compare(
-    ours: Callable[[], cases.Timings], reference: Callable[[], cases.Timings], reference_name: str
+    ours: Callable[[], Timings], reference: Callable[[], Timings], reference_name: str
 ) -> Iterator[Comparison]:
     timings = _in_new_process(ours)
     try:
@@ -64,7 +69,7 @@ def _compare(
         )
 
 
-def _in_new_process(case: Callable[[], cases.Timings]) -> dict[str, Timing]:
+def _in_new_process(case: Callable[[], Timings]) -> dict[str, Timing]:
     """OpenGL's back end and the allocator's settings each last for a whole process."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return {name: Timing.of(seconds) for name, seconds in process.submit(case).result().items()}

@@ -11,8 +11,8 @@ from unswayed.errors import UnswayedError
 
 COMMANDS = {
     "train": "train an agent, or resume its run",
-    "eval": "score a trained agent on a background",
-    "bench": "time the simulator and the update against their references",
+    "eval": "score a trained agent on a background, or on Procgen levels",
+    "bench": "time the simulator, the learners and the methods against their references",
 }
 
 

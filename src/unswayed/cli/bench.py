@@ -18,7 +18,7 @@ def bench(
     device: str = "auto",
     as_json: JsonFlag = False,
 ) -> None:
-    """Time walker-walk and the paper's update beside their references. Takes a minute or two.
+    """Time the simulator, every learner and every method beside a reference. Takes some minutes.
 
     Args:
         only: Time just this part.

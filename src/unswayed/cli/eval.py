@@ -16,8 +16,12 @@ def evaluate(
     run: Path,
     /,
     background: str | None = None,
+    levels: str | None = None,
     episodes: int | None = None,
     video: Path | None = None,
+    adapt: bool = True,
+    method: str | None = None,
+    encoder: str | None = None,
     device: str = "auto",
     as_json: JsonFlag = False,
 ) -> None:
@@ -27,8 +31,12 @@ def evaluate(
         run: A run folder or a checkpoint file.
         background: none, simple, photos, or a video, an image or a folder. By default the one
             that the agent trained on.
+        levels: On Procgen: train (the default), validation, test or full.
         episodes: By default as many as in the run's own evaluations.
         video: A new file for a clip of the first episodes.
+        adapt: Whether a method that adapts within an episode, as PAD does, may do so.
+        method: The run's module:Class, if it is your own and it adapts.
+        encoder: The run's module:Class, if it is your own. A checkpoint alone imports no code.
         device: auto, cpu, cuda or cuda:N.
         as_json: Print one JSON object.
     """
@@ -36,14 +44,16 @@ def evaluate(
         check_clip_path(video)
         if video.exists():
             raise UnswayedError(f"{video} exists already. Choose another --video.")
-    agent = Agent.load(run, device=device)
-    result = agent.evaluate(background, episodes)
+    agent = Agent.load(run, device=device, method=method, encoder=encoder)
+    result = agent.evaluate(background, episodes, levels=levels, adapt=adapt)
     if as_json:
         about = {"env": agent.settings.env, "frames": agent.frames, "condition": result.condition}
-        print(json.dumps(about | {"mean_return": result.mean_return, "returns": result.returns}))
+        scores = {"mean_return": result.mean_return, "returns": result.returns}
+        print(json.dumps(about | {"adapted": result.adapted} | scores))
     else:
         print(
-            f"{agent.settings.env} on {result.condition}: return {result.mean_return:.1f}, "
+            f"{agent.settings.env} on {result.condition}{', adapted' if result.adapted else ''}: "
+            f"return {result.mean_return:.1f}, "
             f"deviation {pstdev(result.returns):.1f} over {len(result.returns)} episodes"
         )
     if video:

@@ -14,9 +14,13 @@ from rich.text import Text
 
 from unswayed.agent import Agent
 from unswayed.envs.backgrounds import Background
+from unswayed.envs.procgen import is_procgen
 from unswayed.runs.interrupts import Interrupted
 from unswayed.runs.logs import History, latest_returns
 from unswayed.settings import Settings, explain, read_settings_file, resolve
+
+LISTS = ("test_background", "test_levels", "augmentation")
+"""Flags that add up when they are repeated."""
 
 
 def main(arguments: list[str]) -> None:
@@ -26,22 +30,27 @@ def main(arguments: list[str]) -> None:
         print(f"{out} is finished, at {agent.frames:,} frames.")
     else:
         start = f"Resuming from frame {agent.frames:,}:" if agent.frames else "Training"
-        print(f"{start} {settings.method} on {settings.env} ({agent.plan}) in {out}", flush=True)
+        what = f"{settings.method} with {settings.learner} on {settings.env}"
+        print(f"{start} {what} ({agent.plan}) in {out}", flush=True)
         try:
             agent.learn(progress=True)
         except Interrupted:
             print(f"Saved at frame {agent.frames:,}. The same command resumes.")
             raise
     print_returns(agent.history)
+    if not agent.history["train"][-1]["updates"]:
+        print("Nothing was learnt: the budget ended before the first update. Raise --frames.")
     print(f"The curve, clips, logs and checkpoint are in {out}")
 
 
 def parse(arguments: list[str]) -> tuple[Settings, Path]:
     # The defaults of the other flags depend on these, so they are read first.
     early = argparse.ArgumentParser("unswayed train", add_help=False, allow_abbrev=False)
-    early.add_argument("--env")
-    early.add_argument("--preset")
-    early.add_argument("--test-background", "--test_background", nargs="*", action="extend")
+    for name in ("env", "preset", "method", "learner"):
+        early.add_argument(f"--{name}")
+    for name in LISTS:
+        spellings = {f"--{name}", f"--{name.replace('_', '-')}"}
+        early.add_argument(*spellings, dest=name, nargs="*", action="extend")
     early.add_argument("--config", type=Path)
     flags = vars(early.parse_known_args(arguments)[0])
     file = flags.pop("config")
@@ -59,7 +68,7 @@ def parse(arguments: list[str]) -> tuple[Settings, Path]:
             out: The run folder. By default one under runs/, named after the main settings.
             config: A TOML file of settings. It overrides the preset, and flags override it.
         """
-        settings = settings.model_copy(update={"test_background": defaults.test_background})
+        settings = settings.model_copy(update={name: getattr(defaults, name) for name in LISTS})
         return settings, out or default_folder(settings)
 
     try:
@@ -69,8 +78,11 @@ def parse(arguments: list[str]) -> tuple[Settings, Path]:
 
 
 def default_folder(s: Settings) -> Path:
-    scenery = Background.parse(s.background).name
-    return Path("runs", f"{s.env.replace('/', '-')}-{s.method}-{s.preset}-{scenery}-seed{s.seed}")
+    learner = [] if s.learner == "sac" else [s.learner]
+    scenery = [] if is_procgen(s.env) else [Background.parse(s.background).name]
+    method = s.method.rpartition(":")[2]
+    parts = [s.env.replace("/", "-"), method, *s.augmentation, *learner, s.preset, *scenery]
+    return Path("runs", "-".join([*parts, f"seed{s.seed}"]))
 
 
 def print_returns(history: History) -> None:
@@ -79,6 +91,8 @@ def print_returns(history: History) -> None:
         column.justify = "right"
     for index, (name, returns) in enumerate(latest_returns(history).items()):
         figures = f"{fmean(returns):.1f}", f"{pstdev(returns):.1f}", str(len(returns))
-        table.add_row(Text(name), "unseen" if index else "seen", *figures)
+        status = "all levels" if name == "full" else "unseen" if index else "seen"
+        adapted = ", adapted" if "adapted" in history["eval"][-1] else ""
+        table.add_row(Text(name), status + adapted, *figures)
     if table.rows:
         Console().print(table)

@@ -2,19 +2,23 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
 
 from unswayed.engine.graphs import on_device
 from unswayed.engine.hardware import Plan, keep_freed_memory
-from unswayed.engine.stages import Batch, Moment, Stage, Transitions, View
+from unswayed.engine.stages import Batch, Loss, Moment, Stage, Transitions
 from unswayed.engine.views import ViewMaker
 from unswayed.errors import UnswayedError
-from unswayed.nn.observations import Observation
+from unswayed.nn.augmentations import Augmentation
 from unswayed.seeding import derive_seed
+
+Sampler = Callable[[int | None, list[Moment]], Transitions]
+"""Gives the update's minibatch, or for a size another one of that size."""
 
 
 class Variant(NamedTuple):
@@ -26,9 +30,17 @@ class Variant(NamedTuple):
 
 
 class Engine:
-    def __init__(self, stages: Sequence[Stage], plan: Plan, shift: int, seed: int) -> None:
+    def __init__(
+        self,
+        stages: Sequence[Stage],
+        plan: Plan,
+        augmentations: Mapping[str, Augmentation],
+        seed: int,
+        choose: Callable[[tuple[str, ...]], str | None] = lambda kinds: None,
+    ) -> None:
+        """`choose` picks an update's augmentation from a view's list, or leaves it to chance."""
         self.stages = {stage.name: stage for stage in stages}
-        self.plan, self._seed = plan, seed
+        self.plan, self._seed, self._choose = plan, seed, choose
         self.updates = 0
         if plan.tuned and plan.device.type == "cpu":
             keep_freed_memory()
@@ -36,41 +48,45 @@ class Engine:
             stage.name: torch.optim.Adam(
                 stage.parameters(),
                 stage.learning_rate,
+                eps=stage.adam_epsilon,
                 fused=plan.tuned or None,
                 capturable=plan.captured,
             )
             for stage in stages
         }
         views = [view for stage in stages for view in stage.views.values()]
-        self.moments: list[Moment] = sorted({view.moment for view in views})
         self._strong_choices = sorted({view.strong for view in views if view.strong})
         self._losses = {s.name: s.loss if plan.winograd else plan.compile(s.loss) for s in stages}
-        self._make_view = ViewMaker(plan, shift)
+        self._view_maker = ViewMaker(plan, augmentations)
         self._run = on_device(self._run_stages, plan.device, plan.captured)
         # Logs are summed on the device and read rarely, since a read waits for the GPU.
         self._log_names: dict[str, list[str]] = {}
         self._log_sums: dict[str, Tensor] = {}
         self._log_counts: Counter[str] = Counter()
 
-    def update(self, transitions: Transitions) -> None:
+    def update(self, sample: Sampler) -> None:
         """On a GPU this returns as soon as the work is queued."""
         due = [stage for stage in self.stages.values() if self.updates % stage.period == 0]
         variant = Variant(
             stages=tuple(stage.name for stage in due),
             afters=tuple(s.name for s in due if s.after and self.updates % s.after_period == 0),
             strong=tuple(
-                kinds[derive_seed(self._seed, " ".join(kinds), self.updates) % len(kinds)]
-                for kinds in self._strong_choices
+                self._choose(kinds) or self._draw(kinds) for kinds in self._strong_choices
             ),
         )
-        self._run(variant, transitions)
+        moments: dict[int | None, set[Moment]] = {}
+        for stage in due:
+            moments.setdefault(stage.batch_size, set()).update(
+                view.moment for view in stage.views.values()
+            )
+        self._run(variant, {size: sample(size, sorted(moments[size])) for size in moments})
         self._log_counts.update(variant.stages)
         self.updates += 1
 
     def logs(self) -> dict[str, float]:
         """Means since `clear_logs`. Raises if one is not finite."""
         means = {
-            f"{stage}/{name}": total / self._log_counts[stage]
+            name if "/" in name else f"{stage}/{name}": total / self._log_counts[stage]
             for stage, names in self._log_names.items()
             if self._log_counts[stage]
             for name, total in zip(names, self._log_sums[stage].tolist(), strict=True)
@@ -115,27 +131,51 @@ class Engine:
         self._log_sums = {name: s.to(device, copy=True) for name, s in state["log_sums"].items()}
         self._log_counts = Counter(state["log_counts"])
 
-    def _run_stages(self, variant: Variant, transitions: Transitions) -> None:
-        observations, *outcomes = transitions
-        strong = dict(zip(self._strong_choices, variant.strong, strict=True))
-        made: dict[View, Observation] = {}
+    def _draw(self, kinds: tuple[str, ...]) -> str:
+        return kinds[derive_seed(self._seed, " ".join(kinds), self.updates) % len(kinds)]
+
+    def _run_stages(self, variant: Variant, minibatches: dict[int | None, Transitions]) -> None:
+        picks = dict(zip(self._strong_choices, variant.strong, strict=True))
+        view_of = {
+            size: self._view_maker.views_of(minibatch.observations, picks)
+            for size, minibatch in minibatches.items()
+        }
         shared: dict[str, Tensor] = {}
         for name in variant.stages:
-            stage, optimiser = self.stages[name], self.optimisers[name]
-            for view in stage.views.values():
-                if view not in made:
-                    source = observations[view.moment]
-                    made[view] = self._make_view(source, view.shift, strong.get(view.strong))
-            views = {alias: made[view] for alias, view in stage.views.items()}
-            loss = self._losses[name](Batch(views, shared, *outcomes))
-            loss.value.backward(inputs=optimiser.param_groups[0]["params"])
-            optimiser.step()
-            optimiser.zero_grad()
+            stage = self.stages[name]
+            views = {alias: view_of[stage.batch_size](view) for alias, view in stage.views.items()}
+            loss = self._loss(name, Batch(views, shared, *minibatches[stage.batch_size][1:]))
+            logs = {"loss": loss.value, **loss.logs, **self._descend(stage, loss.value)}
             with torch.no_grad():
                 if stage.after and name in variant.afters:
                     stage.after()
-                self._log(name, {"loss": loss.value, **loss.logs})
+                self._log(name, logs)
             shared |= {key: value.detach() for key, value in loss.shared.items()}
+
+    def _loss(self, name: str, batch: Batch) -> Loss:
+        try:
+            loss = self._losses[name](batch)
+        except torch._dynamo.exc.TorchDynamoException as error:
+            raise UnswayedError(
+                f"the loss of stage {name!r} cannot be compiled: {str(error).splitlines()[0]}. "
+                "A loss must not read a tensor back or branch on one. --engine.plain runs it as is."
+            ) from error
+        if not isinstance(loss, Loss) or any(x.dim() for x in (loss.value, *loss.logs.values())):
+            raise UnswayedError(
+                f"stage {name!r} must give a Loss whose value and logs are scalar tensors. "
+                "batch.mean averages over samples."
+            )
+        return loss
+
+    def _descend(self, stage: Stage, loss: Tensor) -> dict[str, Tensor]:
+        optimiser, logs = self.optimisers[stage.name], {}
+        parameters = optimiser.param_groups[0]["params"]
+        loss.backward(inputs=parameters)
+        if stage.max_gradient_norm:
+            logs["gradient_norm"] = clip_grad_norm_(parameters, stage.max_gradient_norm)
+        optimiser.step()
+        optimiser.zero_grad()
+        return logs
 
     def _log(self, stage: str, logs: dict[str, Tensor]) -> None:
         values = torch.stack(list(logs.values()))

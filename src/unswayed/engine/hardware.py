@@ -45,6 +45,8 @@ class Plan:
     compiled: bool = False
     winograd: bool = False
     """Our own CPU convolutions. They cannot be traced, so only the views are then compiled."""
+    graphs: bool = True
+    """Whether a tuned plan on a GPU captures its work."""
 
     @classmethod
     def choose(
@@ -81,7 +83,7 @@ class Plan:
 
     @property
     def captured(self) -> bool:
-        return self.tuned and self.device.type == "cuda"
+        return self.tuned and self.graphs and self.device.type == "cuda"
 
     @property
     def layout(self) -> torch.memory_format:

@@ -1,7 +1,7 @@
 """What learners and objectives hand to the engine, and what they get back."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from torch import Tensor, nn
@@ -17,12 +17,15 @@ class Transitions(NamedTuple):
 
     observations: dict[Moment, Observation]
     action: Tensor
+    """In [-1, 1], or one-hot if actions are discrete."""
     reward: Tensor
     """The discounted sum over the steps up to the bootstrap observation."""
     discount: Tensor
     """The weight of that observation's value: zero after a termination."""
     valid: Tensor
     """One for a real transition, zero for a filler."""
+    recorded: Mapping[str, Tensor] = {}
+    """From a rollout: `sample`, `log_prob` and `value` as acted, `advantage` and `return`."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,24 @@ class View:
     moment: Moment = "now"
     shift: bool = False
     strong: tuple[str, ...] = ()
-    """Strong augmentations. Each update picks one, for all the views that list the same ones."""
+    """Applied after the shift. Each update picks one, for all the views that list the same ones."""
+    draw: int = 0
+    """Views of a moment share their shift, unless this number differs."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The views that a learner's loss reads. A policy learns from the first of `now`."""
+
+    now: tuple[View, ...]
+    bootstrap: tuple[View, ...]
+    """A critic's target is the mean over these."""
+    weight: float = 1.0
+    """Of the critic's loss on each view in `now`."""
+
+    @classmethod
+    def of(cls, view: View) -> "Reading":
+        return cls((view,), (replace(view, moment="bootstrap"),))
 
 
 class Batch(NamedTuple):
@@ -45,16 +65,32 @@ class Batch(NamedTuple):
     reward: Tensor
     discount: Tensor
     valid: Tensor
+    recorded: Mapping[str, Tensor] = {}
 
     def mean(self, per_sample: Tensor) -> Tensor:
-        """The mean over valid samples."""
-        return (per_sample * self.valid).sum() / self.valid.sum().clamp(min=1)
+        """The mean over valid samples, which lie along the last axis."""
+        return (per_sample * self.valid).sum(-1) / self.valid.sum().clamp(min=1)
 
 
 class Loss(NamedTuple):
     value: Tensor
     logs: Mapping[str, Tensor] = {}
     shared: Mapping[str, Tensor] = {}
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """A term that is added to the loss with which a learner trains its encoder.
+
+    `batch.shared["features"]` holds the encoder's output for the learner's first view, with its
+    gradient, and `batch.views["now"]` that view.
+    """
+
+    name: str
+    loss: Callable[[Batch], Loss]
+    views: Mapping[str, View] = field(default_factory=dict)
+    moves: Sequence[nn.Module | nn.Parameter] = ()
+    after: Callable[[], object] | None = None
 
 
 @dataclass(frozen=True)
@@ -74,7 +110,27 @@ class Stage:
     after: Callable[[], object] | None = None
     """Runs without gradients after the step, as for a momentum target."""
     after_period: int = 1
+    batch_size: int | None = None
+    """Gives the stage a minibatch of its own."""
+    max_gradient_norm: float | None = None
+    adam_epsilon: float = 1e-8
 
     def parameters(self) -> list[nn.Parameter]:
         groups = (m.parameters() if isinstance(m, nn.Module) else [m] for m in self.moves)
-        return list(dict.fromkeys(parameter for group in groups for parameter in group))
+        return list(dict.fromkeys(p for group in groups for p in group if p.requires_grad))
+
+    def plus(self, penalty: Penalty) -> "Stage":
+        def loss(batch: Batch) -> Loss:
+            own = self.loss(batch)
+            added = penalty.loss(batch._replace(shared={**batch.shared, **own.shared}))
+            logs = {"loss": added.value, **added.logs}
+            named = {f"{penalty.name}/{name}": value for name, value in logs.items()}
+            return Loss(own.value + added.value, {**own.logs, **named}, own.shared)
+
+        def after() -> None:
+            for step in (self.after, penalty.after):
+                if step:
+                    step()
+
+        views, moves = {**penalty.views, **self.views}, [*self.moves, *penalty.moves]
+        return replace(self, loss=loss, views=views, moves=moves, after=after)

@@ -1,36 +1,70 @@
 """Makes the views that stages ask for, from a minibatch of bytes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor
 
 from unswayed.engine.hardware import Plan
-from unswayed.nn import augmentations
+from unswayed.engine.stages import Moment, View
+from unswayed.nn.augmentations import Augmentation
 from unswayed.nn.observations import Observation
 
 
+def scaled(observation: Observation, dtype: torch.dtype, plan: Plan) -> Observation:
+    """Cameras from bytes to [0, 1]."""
+    return _each_camera(
+        observation, lambda stacks: stacks.contiguous(memory_format=plan.layout).to(dtype).div_(255)
+    )
+
+
 class ViewMaker:
-    def __init__(self, plan: Plan, shift: int) -> None:
-        self._plan, self._shift = plan, shift
+    """Only cameras are augmented. Vectors pass through."""
+
+    def __init__(self, plan: Plan, augmentations: Mapping[str, Augmentation]) -> None:
+        self._plan, self._augmentations = plan, augmentations
         self._augment = plan.compile(_augment)
 
-    def __call__(self, observation: Observation, shift: bool, strong: str | None) -> Observation:
-        """Cameras are augmented and scaled to [0, 1]. Vectors pass through."""
-        return {
-            name: self._camera(part, shift, strong) if part.dim() == 4 else part
-            for name, part in observation.items()
-        }
+    def views_of(
+        self, observations: Mapping[Moment, Observation], picks: Mapping[tuple[str, ...], str]
+    ) -> Callable[[View], Observation]:
+        """Makes each view when it is first asked for. `picks` settles each list of kinds."""
+        shifted: dict[tuple[Moment, int], Observation] = {}
+        made: dict[View, Observation] = {}
 
-    def _camera(self, stacks: Tensor, shift: bool, strong: str | None) -> Tensor:
-        dtype, layout = self._plan.dtype, self._plan.layout
-        if shift and self._shift:
-            stacks = augmentations.shift(stacks, augmentations.draw_shift(stacks, self._shift))
-        if strong is None:
-            return stacks.contiguous(memory_format=layout).to(dtype).div_(255)
-        draw, apply = augmentations.STRONG[strong]
-        # The layout changes outside the compiled part, whose loops vectorise along rows.
-        return self._augment(stacks, apply, draw(stacks), dtype).contiguous(memory_format=layout)
+        def make(view: View) -> Observation:
+            if view not in made:
+                source, key = observations[view.moment], (view.moment, view.draw)
+                if view.shift and key not in shifted:
+                    shifted[key] = self._on_bytes(source, "shift")
+                source = shifted[key] if view.shift else source
+                made[view] = self.augmented(source, picks.get(view.strong))
+            return made[view]
+
+        return make
+
+    def augmented(self, observation: Observation, kind: str | None) -> Observation:
+        plan = self._plan
+        if kind is None:
+            return scaled(observation, plan.dtype, plan)
+        draw, apply, on_bytes = self._augmentations[kind]
+        if on_bytes:
+            return scaled(self._on_bytes(observation, kind), plan.dtype, plan)
+
+        def augment(stacks: Tensor) -> Tensor:
+            # The layout changes outside the compiled part, whose loops vectorise along rows.
+            frames = self._augment(stacks, apply, draw(stacks), plan.dtype)
+            return frames.contiguous(memory_format=plan.layout)
+
+        return _each_camera(observation, augment)
+
+    def _on_bytes(self, observation: Observation, kind: str) -> Observation:
+        draw, apply, _ = self._augmentations[kind]
+        return _each_camera(observation, lambda stacks: apply(stacks, *draw(stacks)))
+
+
+def _each_camera(observation: Observation, change: Callable[[Tensor], Tensor]) -> Observation:
+    return {name: change(part) if part.dim() == 4 else part for name, part in observation.items()}
 
 
 def _augment(

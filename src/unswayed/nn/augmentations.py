@@ -6,11 +6,25 @@ the parameter arithmetic at every pixel.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+Kind = Literal[
+    "shift",
+    "crop",
+    "grayscale",
+    "color-jitter",
+    "random-convolution",
+    "cutout",
+    "cutout-color",
+    "flip",
+    "rotate",
+    "overlay",
+]
 
 
 class Augmentation(NamedTuple):
@@ -18,25 +32,66 @@ class Augmentation(NamedTuple):
     """Parameters for a batch of stacks (batch, 3 x frames, height, width)."""
     apply: Callable[..., Tensor]
     """Takes frames (batch, frames, 3, height, width) in [0, 1], then the parameters."""
+    on_bytes: bool = False
+    """It only moves pixels, and `apply` takes the stacks as they are."""
 
 
-def draw_shift(stacks: Tensor, reach: int) -> Tensor:
-    """For each pixel of each sample, the flat index of the pixel that it will show."""
+def augmentations(
+    shift_reach: int, grayscale_probability: float = 1, overlays: Tensor | None = None
+) -> dict[str, Augmentation]:
+    """By kind. `overlays` are pictures in bytes, (count, 3, height, width)."""
+    shifting = Augmentation(partial(draw_shift, reach=shift_reach), move, on_bytes=True)
+    still = Augmentation(lambda stacks: (), lambda stacks: stacks, on_bytes=True)
+    kinds = {
+        "shift": shifting if shift_reach else still,
+        "crop": Augmentation(draw_crop, move, on_bytes=True),
+        "grayscale": Augmentation(partial(draw_chosen, share=grayscale_probability), grayscale),
+        "color-jitter": Augmentation(draw_jitter, jitter),
+        "random-convolution": Augmentation(draw_convolution, convolution),
+        "cutout": Augmentation(partial(draw_cutout, coloured=False), cutout),
+        "cutout-color": Augmentation(partial(draw_cutout, coloured=True), cutout),
+        "flip": Augmentation(partial(draw_chosen, share=0.5), flip, on_bytes=True),
+        "rotate": Augmentation(draw_rotation, move, on_bytes=True),
+    }
+    if overlays is not None:
+        kinds["overlay"] = Augmentation(partial(draw_overlay, pictures=overlays), overlay)
+    return kinds
+
+
+def draw_shift(stacks: Tensor, reach: int) -> tuple[Tensor]:
+    """The same as padding with the edge, and cropping back to size."""
     batch, _, height, width = stacks.shape
     down, right = torch.randint(-reach, reach + 1, (2, batch, 1), device=stacks.device)
     rows = (torch.arange(height, device=stacks.device) + down).clamp(0, height - 1)
     columns = (torch.arange(width, device=stacks.device) + right).clamp(0, width - 1)
-    return (rows[:, :, None] * width + columns[:, None, :]).flatten(1)
+    return ((rows[:, :, None] * width + columns[:, None, :]).flatten(1),)
 
 
-def shift(stacks: Tensor, sources: Tensor) -> Tensor:
-    """Pads with the edge and crops back to size. Works on bytes."""
+def draw_crop(stacks: Tensor) -> tuple[Tensor]:
+    return draw_shift(stacks, round(12 / 64 * stacks.shape[2]))
+
+
+def draw_rotation(stacks: Tensor) -> tuple[Tensor]:
+    """Quarter turns, or half turns of a frame that is not square."""
+    batch, _, height, width = stacks.shape
+    places = torch.arange(height * width, device=stacks.device).view(height, width)
+    quarters = range(0, 4, 1 if height == width else 2)
+    turned = torch.stack([places.rot90(turns).flatten() for turns in quarters])
+    return (turned[torch.randint(len(turned), (batch,), device=stacks.device)],)
+
+
+def move(stacks: Tensor, sources: Tensor) -> Tensor:
+    """`sources` has, for each pixel of each sample, the flat index of the one that it will show."""
     flat = stacks.flatten(2)
-    return flat.gather(2, sources[:, None].expand_as(flat)).view_as(stacks)
+    return flat.gather(2, sources[:, None].expand_as(flat)).view(stacks.shape)
 
 
-def draw_grayscale(stacks: Tensor) -> tuple[Tensor]:
-    return (_uniform(stacks, 0, 1) < 0.3,)
+def draw_chosen(stacks: Tensor, share: float) -> tuple[Tensor]:
+    return (_uniform(stacks, 0, 1) < share,)
+
+
+def flip(stacks: Tensor, chosen: Tensor) -> Tensor:
+    return torch.where(chosen[:, 0], stacks.flip(3), stacks)
 
 
 def grayscale(frames: Tensor, chosen: Tensor) -> Tensor:
@@ -56,14 +111,15 @@ def convolution(frames: Tensor, weights: Tensor) -> Tensor:
     return result.view(depth, batch, 3, height, width).transpose(0, 1)
 
 
-def draw_cutout(stacks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def draw_cutout(stacks: Tensor, coloured: bool) -> tuple[Tensor, Tensor, Tensor]:
     def span(length: int) -> Tensor:
         side = (_uniform(stacks, 10, 30).floor() * length / 84).round()  # 10-29 pixels of 84.
         start = (_uniform(stacks, 0, 1) * (length - side + 1)).floor()
         pixels = torch.arange(length, device=stacks.device)
         return (pixels >= start) & (pixels < start + side)
 
-    colour = torch.rand(len(stacks), 1, 3, 1, 1, device=stacks.device)
+    fill = torch.rand if coloured else torch.zeros
+    colour = fill(len(stacks), 1, 3, 1, 1, device=stacks.device)
     return span(stacks.shape[2]).mT, span(stacks.shape[3]), colour
 
 
@@ -99,12 +155,15 @@ def jitter(
     return torch.cat([channel(0), channel(2), channel(4)], dim=2)
 
 
-STRONG = {
-    "grayscale": Augmentation(draw_grayscale, grayscale),
-    "random-convolution": Augmentation(draw_convolution, convolution),
-    "cutout-color": Augmentation(draw_cutout, cutout),
-    "color-jitter": Augmentation(draw_jitter, jitter),
-}
+def draw_overlay(stacks: Tensor, pictures: Tensor) -> tuple[Tensor]:
+    chosen = pictures[torch.randint(len(pictures), (len(stacks),), device=stacks.device)]
+    if chosen.shape[2:] != stacks.shape[2:]:
+        chosen = F.interpolate(chosen.float(), stacks.shape[2:], mode="area")
+    return (chosen[:, None],)
+
+
+def overlay(frames: Tensor, pictures: Tensor) -> Tensor:
+    return (frames + pictures / 255) / 2
 
 
 def _uniform(stacks: Tensor, low: float, high: float) -> Tensor:

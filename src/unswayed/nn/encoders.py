@@ -1,16 +1,19 @@
 """The convolutional encoder that a learner and an objective share."""
 
+import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, field_validator
 from torch import Tensor, nn
 
-from unswayed.errors import UnswayedError
+from unswayed.errors import UnswayedError, unknown
+from unswayed.nn import impala
 from unswayed.nn.heads import linear
 from unswayed.nn.observations import Observation, Spec
+from unswayed.own_code import find_class, is_own, name_of
 from unswayed.section import Section
 
 WINOGRAD_BATCH = 16
@@ -20,12 +23,14 @@ SMALL_VIEW = 2**20
 
 
 class EncoderSettings(Section):
-    """The encoder: 3x3 convolutions, then a projection to the latent."""
+    """The encoder: convolutions, then a projection to the latent."""
 
+    kind: str = "conv"
+    """conv for plain 3x3 convolutions, impala, or a class of your own as module:Class."""
     channels: PositiveInt = Field(default=32, le=1024)
-    """Width of each convolution."""
+    """Width of each convolution. IMPALA's first stage has half as many."""
     strides: tuple[PositiveInt, ...] = Field(default=(2, 1, 1, 1), min_length=1)
-    """One stride per convolution."""
+    """Of conv: one stride per convolution."""
     latent_size: PositiveInt = Field(default=50, le=8192)
     """Length of the latent vector."""
     centre: bool = False
@@ -35,9 +40,14 @@ class EncoderSettings(Section):
     shared_projection: bool = False
     """One projection for actor, critic and objective, in place of one each."""
 
+    _class_by_name = field_validator("kind", mode="before")(name_of)
+
 
 def suits_winograd(spec: Spec, settings: EncoderSettings) -> bool:
     """Whether the layers are of the kind that it handles, and large enough to gain."""
+    if settings.kind != "conv":
+        suited = (impala.suits_winograd(size, settings.channels) for size in spec.cameras.values())
+        return settings.kind == "impala" and all(suited)
     first, *others = settings.strides
     large = all(min(size) // first >= 24 for size in spec.cameras.values())
     return large and set(others) == {1} and settings.channels == 32
@@ -97,18 +107,44 @@ class Convolutions(nn.Module):
         return pixels.permute(0, 2, 3, 1).flatten(1)  # Free in the channels-last layout.
 
 
-class Projection(nn.Module):
-    """Features to a float32 latent in [-1, 1]."""
+class OwnTrunk(nn.Module):
+    """A user's network. It stays in evaluation mode, so a sample's features depend on it alone."""
 
-    def __init__(self, feature_size: int, latent_size: int) -> None:
+    def __init__(self, name: str, shape: tuple[int, ...]) -> None:
         super().__init__()
-        self.linear = linear(feature_size, latent_size)
-        self.norm = nn.LayerNorm(latent_size)
+        kind = find_class(name, nn.Module)
+        try:
+            self.network = kind(*shape).eval()
+            with torch.no_grad():
+                self.feature_size = self(torch.zeros(2, *shape)).shape[1]
+        except Exception as error:
+            raise UnswayedError(
+                f"encoder {name} must be built from (channels, height, width) = {shape}, and turn "
+                f"a batch of such stacks into a tensor. It raised {error!r}"
+            ) from error
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.network(pixels).flatten(1)
+
+
+class Centred(nn.Sequential):
+    def __init__(self, centre: Centre, trunk: impala.Impala | OwnTrunk) -> None:
+        super().__init__(centre, trunk)
+        self.feature_size = trunk.feature_size
+
+
+class Projection(nn.Module):
+    """Features to a float32 latent: normalised into [-1, 1], or rectified as in IMPALA."""
+
+    def __init__(self, feature_size: int, latent_size: int, rectified: bool) -> None:
+        super().__init__()
+        self.linear = linear(feature_size, latent_size, math.sqrt(2) if rectified else 1)
+        self.norm = None if rectified else nn.LayerNorm(latent_size)
 
     def forward(self, features: Tensor) -> Tensor:
         with _precision_of(features):
             projected = self.linear(features)
-        return torch.tanh(self.norm(projected.float()))
+        return self.norm(projected.float()).tanh() if self.norm else projected.float().relu()
 
 
 class Encoder(nn.Module):
@@ -117,14 +153,12 @@ class Encoder(nn.Module):
     def __init__(self, spec: Spec, settings: EncoderSettings, winograd: bool = False) -> None:
         super().__init__()
         self.camera_names = list(spec.cameras)
-        stacks = [
-            Convolutions(spec.frame_stack, size, settings, winograd)
-            for size in spec.cameras.values()
-        ]
+        stacks = [_trunk(spec, size, settings, winograd) for size in spec.cameras.values()]
         self.cameras = nn.ModuleList(stacks)
         self.feature_size = sum(stack.feature_size for stack in stacks)
         self.latent_size = settings.latent_size
         self.shares_projection = settings.shared_projection
+        self._rectified = settings.kind == "impala"
         self._projections: list[Projection] = []
 
     def forward(self, observation: Observation) -> Tensor:
@@ -134,7 +168,7 @@ class Encoder(nn.Module):
                 features.append(convolutions(observation[name]))
         return features[0] if len(features) == 1 else torch.cat(features, dim=1)
 
-    def latents(self, projection: Projection, views: Sequence[Observation]) -> Tensor:
+    def latents(self, projection: nn.Module, views: Sequence[Observation]) -> Tensor:
         """The latents of several views of one batch, (views, batch, latent)."""
         if sum(views[0][name].numel() for name in self.camera_names) > SMALL_VIEW:
             return torch.stack([projection(self(view)) for view in views])
@@ -144,8 +178,26 @@ class Encoder(nn.Module):
     def projection(self) -> Projection:
         """A projection for the caller to own: a new one, or the one that all callers share."""
         if not (self.shares_projection and self._projections):
-            self._projections.append(Projection(self.feature_size, self.latent_size))
+            self._projections.append(
+                Projection(self.feature_size, self.latent_size, self._rectified)
+            )
         return self._projections[-1]
+
+
+def _trunk(
+    spec: Spec, size: list[int], settings: EncoderSettings, winograd: bool
+) -> Convolutions | impala.Impala | OwnTrunk | Centred:
+    """One camera's pixels to flat features."""
+    if settings.kind == "conv":
+        return Convolutions(spec.frame_stack, size, settings, winograd)
+    if settings.kind != "impala" and not is_own(settings.kind):
+        raise unknown("encoder.kind", settings.kind, ("conv", "impala", "module:Class"))
+    trunk = (
+        impala.Impala(3 * spec.frame_stack, size, settings.channels, winograd)
+        if settings.kind == "impala"
+        else OwnTrunk(settings.kind, (3 * spec.frame_stack, *size))
+    )
+    return Centred(Centre(size, settings.centre_radius), trunk) if settings.centre else trunk
 
 
 def _precision_of(tensor: Tensor) -> AbstractContextManager[object]:

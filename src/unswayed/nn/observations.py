@@ -27,16 +27,20 @@ class Spec:
     frame_stack: int
     action_low: list[float]
     action_high: list[float]
+    discrete: bool = False
+    """Actions are the whole numbers from low to high, which a policy gives as one-hot vectors."""
 
     @classmethod
     def of(
         cls, observations: Space[Any], actions: Space[Any], frame_stack: int, height: int | None
     ) -> "Spec":
         """Frames taller than `height` are scaled down to it."""
-        if not (
-            isinstance(actions, spaces.Box) and actions.is_bounded() and len(actions.shape) == 1
-        ):
-            raise UnswayedError(f"actions must be a bounded, flat Box, got {actions}")
+        if isinstance(actions, spaces.Discrete):
+            low, high = [float(actions.start)], [float(actions.start + actions.n - 1)]
+        elif isinstance(actions, spaces.Box) and actions.is_bounded() and len(actions.shape) == 1:
+            low, high = actions.low.tolist(), actions.high.tolist()
+        else:
+            raise UnswayedError(f"actions must be Discrete or a bounded, flat Box, got {actions}")
         cameras, vectors = {}, {}
         for name, space in _named(observations).items():
             shape = space.shape if isinstance(space, spaces.Box) else ()
@@ -52,10 +56,12 @@ class Spec:
                 )
         if not cameras:
             raise UnswayedError(f"the observations hold no camera: {observations}")
-        return cls(cameras, vectors, frame_stack, actions.low.tolist(), actions.high.tolist())
+        return cls(cameras, vectors, frame_stack, low, high, isinstance(actions, spaces.Discrete))
 
     @property
     def action_size(self) -> int:
+        if self.discrete:
+            return round(self.action_high[0] - self.action_low[0]) + 1
         return len(self.action_low)
 
     def read(self, raw: Any, frames: int = 1) -> Observation:
@@ -87,7 +93,9 @@ class Spec:
         return frame.transpose(1, 2, 0) if len(frame) == 3 else frame
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:
-        """From the policy's [-1, 1] to the env's bounds."""
+        """From the policy's [-1, 1] to the env's bounds, or from one-hot vectors to numbers."""
+        if self.discrete:
+            return actions.argmax(-1) + round(self.action_low[0])
         low, high = np.array(self.action_low), np.array(self.action_high)
         return np.clip((high + low) / 2 + actions * (high - low) / 2, low, high).astype(np.float32)
 

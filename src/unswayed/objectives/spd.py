@@ -5,7 +5,8 @@ two latents together, and inverse and forward dynamics are chained across them.
 """
 
 from collections.abc import Callable
-from typing import Literal, get_args
+from functools import partial
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -14,14 +15,15 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from unswayed.engine.stages import Batch, Loss, Stage, View
-from unswayed.nn.encoders import Encoder
+from unswayed.nn.augmentations import Kind
+from unswayed.nn.distributions import action_error
 from unswayed.nn.heads import mlp
-from unswayed.nn.observations import Spec
-from unswayed.objectives.base import Objective
+from unswayed.objectives.base import Objective, Parts
+from unswayed.objectives.curl import Contrast, CURLSettings
 from unswayed.section import Section
 
-StrongKind = Literal["grayscale", "random-convolution", "cutout-color", "color-jitter"]
 Model = Callable[[Tensor, Tensor], Tensor]
+CURL_DEFAULTS = CURLSettings()
 
 
 class SPDSettings(Section):
@@ -33,8 +35,14 @@ class SPDSettings(Section):
     """The paper's lambda psi. Zero leaves dynamics chaining out."""
     adversarial_weight: NonNegativeFloat = 0.001
     """The paper's lambda A. Zero leaves the discriminator out."""
-    augmentations: tuple[StrongKind, ...] = Field(default=get_args(StrongKind), min_length=1)
-    """The strong kinds. Each update uses one."""
+    forward_model: bool = True
+    """Without it, dynamics chaining is the inverse model alone."""
+    contrastive: bool = False
+    """CURL's loss between the two views takes the place of the discriminator."""
+    augmentations: tuple[Kind, ...] = Field(
+        default=("grayscale", "random-convolution", "cutout-color", "color-jitter"), min_length=1
+    )
+    """The strong kinds, unless --augmentation is given. Each update uses one."""
     learning_rate: PositiveFloat = 1e-3
     """Of the encoder, the discriminator and the dynamics models."""
     hidden_size: PositiveInt = Field(default=256, le=8192)
@@ -51,9 +59,9 @@ def discriminator_loss(weak_score: Tensor, strong_score: Tensor) -> Tensor:
     return F.softplus(strong_score - weak_score)
 
 
-def inverse_loss(inferred: Tensor, action: Tensor) -> Tensor:
-    """Equation 3. `inferred` holds both inferred actions: (2, batch, action)."""
-    return (inferred - action).square().mean((0, 2))
+def inverse_loss(inferred: Tensor, action: Tensor, discrete: bool = False) -> Tensor:
+    """Equation 3. `inferred` holds both inferred actions, or their logits: (2, batch, action)."""
+    return action_error(inferred, action, discrete).mean(0)
 
 
 def forward_loss(predicted: Tensor, actual: Tensor) -> Tensor:
@@ -62,15 +70,24 @@ def forward_loss(predicted: Tensor, actual: Tensor) -> Tensor:
 
 
 def chaining_loss(
-    infer: Model, predict: Model, now: Tensor, after: Tensor, action: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Equation 5, then its two terms. `now` and `after` are the latents [weak, strong]."""
+    infer: Model,
+    predict: Model | None,
+    now: Tensor,
+    after: Tensor,
+    action: Tensor,
+    discrete: bool = False,
+) -> dict[str, Tensor]:
+    """The terms of equation 5. `now` and `after` are the latents [weak, strong]."""
     # An action is inferred across the views, (weak, next strong) and (strong, next weak). It then
     # carries the other view of the first moment to the view of the second that it was read from.
     inferred = infer(now, after.flip(0))
-    predicted = predict(now.flip(0), inferred)
-    inverse, forward = inverse_loss(inferred, action), forward_loss(predicted, after.flip(0))
-    return inverse + forward, inverse, forward
+    if predict is None:
+        return {"inverse": inverse_loss(inferred, action, discrete)}
+    predicted = predict(now.flip(0), inferred.softmax(2) if discrete else inferred)
+    return {
+        "inverse": inverse_loss(inferred, action, discrete),
+        "forward": forward_loss(predicted, after.flip(0)),
+    }
 
 
 def total_loss(chaining: Tensor, adversarial: Tensor, settings: SPDSettings) -> Tensor:
@@ -79,43 +96,57 @@ def total_loss(chaining: Tensor, adversarial: Tensor, settings: SPDSettings) -> 
 
 
 class Head(nn.Module):
-    def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
+    def __init__(self, inputs: int, hidden: int, outputs: int, logits: bool = False) -> None:
         super().__init__()
-        self.layers = mlp(inputs, hidden, outputs, layer_norm=True)
+        self.layers, self._logits = mlp(inputs, hidden, outputs, layer_norm=True), logits
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        return torch.tanh(self.layers(torch.cat(inputs, dim=-1)))
+        outputs = self.layers(torch.cat(inputs, dim=-1))
+        return outputs if self._logits else outputs.tanh()
 
 
 class SPD(Objective):
-    shifts_learner = True
+    Settings = SPDSettings
+    settings: SPDSettings
+    default_augmentations = ()
+    grayscale_probability = 0.3
 
-    def __init__(self, encoder: Encoder, spec: Spec, settings: SPDSettings) -> None:
-        super().__init__()
-        self.settings = settings
-        self.encoder, self.projection = encoder, encoder.projection()
-        latent, hidden, action = encoder.latent_size, settings.hidden_size, spec.action_size
+    def __init__(self, parts: Parts, settings: SPDSettings) -> None:
+        super().__init__(parts, settings)
+        self.projection = self.encoder.projection()
+        spec, latent, hidden = parts.spec, self.encoder.latent_size, settings.hidden_size
         self.discriminator = Head(latent, hidden, 1)
-        self.inverse_model = Head(2 * latent, hidden, action)
-        self.forward_model = Head(latent + action, hidden, latent)
+        self.inverse_model = Head(2 * latent, hidden, spec.action_size, logits=spec.discrete)
+        self.forward_model = Head(latent + spec.action_size, hidden, latent)
+        if settings.contrastive:
+            encoder = nn.Sequential(self.encoder, self.projection)
+            self.contrast = Contrast(encoder, latent, CURL_DEFAULTS)
 
     def stages(self) -> list[Stage]:
-        s, rate = self.settings, self.settings.learning_rate
-        now = {"weak": View("now", True), "strong": View("now", True, s.augmentations)}
+        s = self.settings
+        kinds = self.parts.augmentations or s.augmentations
+        now = {"weak": View("now", True), "strong": View("now", True, kinds, draw=1)}
         both = now | {
             "next_weak": View("next", True),
-            "next_strong": View("next", True, s.augmentations),
+            "next_strong": View("next", True, kinds, draw=1),
         }
-        encoder: list[nn.Module] = [self.encoder, self.projection]
-        dynamics = [*encoder, self.inverse_model, self.forward_model]
+        encoder = [self.encoder, self.projection]
+        dynamics = [*encoder, self.inverse_model, *([self.forward_model] * s.forward_model)]
+        stage = keyed = partial(Stage, learning_rate=s.learning_rate)
+        if s.contrastive:
+            follow, period = self.contrast.keys.follow, CURL_DEFAULTS.key_period
+            keyed = partial(stage, after=follow, after_period=period)
+        judge = self.contrast if s.contrastive else self.discriminator
         stages = []
-        if s.adversarial_weight:
-            stages.append(Stage("spd_encoder", self.fool, encoder, rate, now))
-            stages.append(Stage("spd_discriminator", self.discriminate, [self.discriminator], rate))
+        if s.adversarial_weight and s.contrastive:
+            stages.append(keyed("spd_contrast", self.match, [*encoder, judge], views=now))
+        elif s.adversarial_weight:
+            stages.append(stage("spd_encoder", self.fool, encoder, views=now))
+            stages.append(stage("spd_discriminator", self.discriminate, [judge]))
         if s.dynamics_weight:
-            stages.append(Stage("spd_dynamics", self.chain, dynamics, rate, both))
+            stages.append(stage("spd_dynamics", self.chain, dynamics, views=both))
         if stages and s.schedule == "joint":
-            return [Stage("spd", self.joint, [*dynamics, self.discriminator], rate, both)]
+            return [keyed("spd", self.joint, [*dynamics, judge], views=both)]
         return stages
 
     def fool(self, batch: Batch) -> Loss:
@@ -129,17 +160,23 @@ class SPD(Objective):
         loss = batch.mean(self._discriminator_loss(batch.shared["latents"]))
         return Loss(self.settings.adversarial_weight * loss)
 
+    def match(self, batch: Batch) -> Loss:
+        loss = self.contrast(self.encode(batch.views["strong"]), batch.views["weak"], batch)
+        return Loss(self.settings.adversarial_weight * loss)
+
     def chain(self, batch: Batch) -> Loss:
         _, chaining, logs = self._chain(batch)
         return Loss(self.settings.dynamics_weight * chaining, logs)
 
     def joint(self, batch: Batch) -> Loss:
         now, chaining, logs = self._chain(batch)
-        logs["encoder"] = batch.mean(self._encoder_loss(now))
-        logs["discriminator"] = batch.mean(self._discriminator_loss(now))
-        return Loss(
-            total_loss(chaining, logs["encoder"] + logs["discriminator"], self.settings), logs
-        )
+        if self.settings.contrastive:
+            adversarial = logs["contrast"] = self.contrast(now[1], batch.views["weak"], batch)
+        else:
+            logs["encoder"] = batch.mean(self._encoder_loss(now))
+            logs["discriminator"] = batch.mean(self._discriminator_loss(now))
+            adversarial = logs["encoder"] + logs["discriminator"]
+        return Loss(total_loss(chaining, adversarial, self.settings), logs)
 
     def _encode(self, batch: Batch, *views: str) -> Tensor:
         """Latents, (views, batch, latent)."""
@@ -147,11 +184,10 @@ class SPD(Objective):
 
     def _chain(self, batch: Batch) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         now, after = self._encode(batch, "weak", "strong", "next_weak", "next_strong").chunk(2)
-        models = self.inverse_model, self.forward_model
-        chaining, inverse, forward = map(
-            batch.mean, chaining_loss(*models, now, after, batch.action)
-        )
-        return now, chaining, {"inverse": inverse, "forward": forward}
+        models = self.inverse_model, self.forward_model if self.settings.forward_model else None
+        terms = chaining_loss(*models, now, after, batch.action, self.parts.spec.discrete)
+        logs = {name: batch.mean(term) for name, term in terms.items()}
+        return now, torch.stack(list(logs.values())).sum(), logs
 
     def _encoder_loss(self, latents: Tensor) -> Tensor:
         """Its gradient reaches the strong latent alone."""

@@ -1,6 +1,7 @@
-"""Presets: TOML files of settings, whose `[for."PATTERN"]` tables apply to matching env ids."""
+"""Presets: TOML files of settings, with cases for some envs, methods and learners."""
 
 import tomllib
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from importlib.resources import files
 from typing import Any
@@ -10,10 +11,25 @@ from unswayed.errors import unknown
 PRESETS = ("quick", "paper")
 
 
-def preset_layers(name: str, env: str) -> list[dict[str, Any]]:
-    """The preset's settings for `env`. Later layers override earlier ones."""
+def preset_layers(name: str, facts: Mapping[str, str]) -> list[dict[str, Any]]:
+    """The preset's settings, then those of each case whose `when` and `unless` patterns allow.
+
+    Later layers override earlier ones. A file's `include` names cases that come before its own.
+    """
     if name not in PRESETS:
         raise unknown("preset", name, PRESETS)
-    preset = tomllib.loads((files(__name__) / f"{name}.toml").read_text("utf-8"))
-    by_env = preset.pop("for")
-    return [preset, *(layer for pattern, layer in by_env.items() if fnmatchcase(env, pattern))]
+    preset = _read(name)
+    cases = [*_read(preset.pop("include"))["case"], *preset.pop("case")]
+    return [preset, *(case for case in cases if _applies(case, facts))]
+
+
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads((files(__name__) / f"{name}.toml").read_text("utf-8"))
+
+
+def _applies(case: dict[str, Any], facts: Mapping[str, str]) -> bool:
+    when, unless = (
+        [fnmatchcase(facts[name], pattern) for name, pattern in case.pop(key, {}).items()]
+        for key in ("when", "unless")
+    )
+    return all(when) and not any(unless)

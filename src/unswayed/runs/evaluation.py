@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
-from unswayed.envs.backgrounds import Background
 from unswayed.nn.observations import Spec
-from unswayed.runs.conditions import Conditions
+from unswayed.runs.conditions import Condition, Conditions
 from unswayed.runs.policy import Policy
+from unswayed.runs.randomness import RandomStream
 from unswayed.runs.stepping import Stepper
 from unswayed.seeding import derive_seed
 
@@ -23,6 +24,8 @@ class Evaluation:
     clip: list[np.ndarray]
     """Frames of the first episodes, one episode after another."""
     fps: float
+    adapted: bool = False
+    """Whether the policy went on learning within each episode, so this is not zero-shot."""
 
     @property
     def mean_return(self) -> float:
@@ -33,42 +36,64 @@ class Evaluator:
     """Episode i has the same seed in every condition and at every time, and none is in training."""
 
     def __init__(
-        self, conditions: Conditions, spec: Spec, policy: Policy, seed: int, device: str
+        self, conditions: Conditions, spec: Spec, policy: Policy, seed: int, device: torch.device
     ) -> None:
         self._conditions, self._spec, self._policy = conditions, spec, policy
         self._seed, self._device = seed, device
-        self._steppers: dict[tuple[Background, int], Stepper] = {}
+        self._steppers: dict[tuple[Condition, int], Stepper] = {}
 
-    def prepare(self, background: Background, episodes: int) -> Stepper:
+    def prepare(self, condition: Condition, episodes: int) -> Stepper:
         rounds = -(-episodes // MOST_ENVS)
         count = -(-episodes // rounds)
-        if (background, count) not in self._steppers:
-            envs = self._conditions.for_evaluation(background, count, self._device)
-            self._steppers[background, count] = Stepper(envs, self._spec)
-        return self._steppers[background, count]
+        if (condition, count) not in self._steppers:
+            envs = self._conditions.for_evaluation(condition, count, str(self._device))
+            self._steppers[condition, count] = Stepper(envs, self._spec)
+        return self._steppers[condition, count]
 
     def __call__(
-        self, background: Background, episodes: int, each_step: Callable[[], None] = lambda: None
+        self,
+        condition: Condition,
+        episodes: int,
+        each_step: Callable[[], None] = lambda: None,
+        policy: Policy | None = None,
     ) -> Evaluation:
-        stepper = self.prepare(background, episodes)
+        stepper, policy = self.prepare(condition, episodes), policy or self._policy
         count = stepper.envs.num_envs
         returns: list[float] = []
         clips: list[list[np.ndarray]] = [[] for _ in range(min(count, episodes, 4))]
-        for first in range(0, episodes, count):
-            numbers = np.arange(first, first + count)
-            stepper.reset([derive_seed(self._seed, "evaluation", int(n)) for n in numbers])
-            self._policy.reset()
-            totals, running = np.zeros(count), numbers < episodes
-            while running.any():
-                each_step()
-                for env, clip in enumerate(clips if first == 0 else ()):
-                    if running[env] and len(clip) < CLIP_STEPS:
-                        clip.append(self._spec.picture(stepper.raw, env))
-                step = stepper.step(self._policy.act(stepper.observation))
-                self._policy.observe(step)
-                totals += running * step.reward
-                running &= ~step.ended
-            returns += totals[numbers < episodes].tolist()
+        # Sampled actions and adaptation draw from a stream that training does not share.
+        with RandomStream(self._device, derive_seed(self._seed, "evaluation draws")).in_use():
+            for first in range(0, episodes, count):
+                numbers = np.arange(first, first + count)
+                stepper.reset([derive_seed(self._seed, "evaluation", int(n)) for n in numbers])
+                wanted = numbers < episodes
+                totals = self._play(stepper, policy, wanted, [] if first else clips, each_step)
+                returns += totals[wanted].tolist()
         frames = [frame for clip in clips for frame in clip][:CLIP_STEPS]
         fps = stepper.envs.metadata.get("render_fps") or 30
-        return Evaluation(background.name, returns, frames, fps)
+        return Evaluation(condition.name, returns, frames, fps, policy.adapts)
+
+    def _play(
+        self,
+        stepper: Stepper,
+        policy: Policy,
+        running: np.ndarray,
+        clips: list[list[np.ndarray]],
+        each_step: Callable[[], None],
+    ) -> np.ndarray:
+        """The return of one episode in each running env. The others are stepped idly."""
+        totals = np.zeros(len(running))
+        actions = np.zeros((len(running), self._spec.action_size), np.float32)
+        policy.reset()
+        while running.any():
+            each_step()
+            for env, clip in enumerate(clips):
+                if running[env] and len(clip) < CLIP_STEPS:
+                    clip.append(self._spec.picture(stepper.raw, env))
+            actions[running] = policy.act(stepper.observation, np.flatnonzero(running))
+            step = stepper.step(actions)
+            policy.observe(step)
+            totals += running * step.reward
+            running = running & ~step.ended
+        policy.reset()
+        return totals

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from unswayed.envs.procgen import is_procgen
 from unswayed.errors import UnswayedError
 from unswayed.runs.checkpoint import FILE_NAME, FORMAT_VERSION
 from unswayed.runs.files import SCRATCH_PREFIX, replacing
@@ -50,10 +51,11 @@ class RunFolder:
                 "would replace its logs. Choose another --out."
             )
         theirs = flatten(validate(saved).model_dump(mode="json"))
+        ours = flatten(self._settings.model_dump(mode="json"))
         differences = [
-            f"{name} is {theirs[name]} there and {value} here"
-            for name, value in flatten(self._settings.model_dump(mode="json")).items()
-            if name not in MAY_CHANGE and theirs[name] != value
+            f"{name} is {theirs.get(name)} there and {ours.get(name)} here"
+            for name in ours | theirs
+            if name not in MAY_CHANGE and theirs.get(name) != ours.get(name)
         ]
         if differences:
             raise UnswayedError(
@@ -82,11 +84,12 @@ class RunFolder:
         return self.checkpoint.stat().st_mtime_ns if self.checkpoint.exists() else None
 
     def write_config(self, settings: Settings) -> None:
+        packages = (*VERSIONS_OF, "envpool") if is_procgen(settings.env) else VERSIONS_OF
         config = {
             "format": FORMAT_VERSION,
             "settings": settings.model_dump(mode="json"),
             "versions": {"python": platform.python_version()}
-            | {p: version(p) for p in VERSIONS_OF},
+            | {package: version(package) for package in packages},
         }
         with replacing(self._config) as partial:
             partial.write_text(json.dumps(config, indent=2) + "\n")

@@ -1,41 +1,55 @@
 """Acting: from stacks of bytes to actions in [-1, 1]."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch.utils._pytree import tree_map
 
 from unswayed.engine.graphs import on_device
 from unswayed.engine.hardware import Plan
-from unswayed.engine.views import ViewMaker
+from unswayed.engine.views import scaled
+from unswayed.learners.base import Learner
 from unswayed.nn.observations import Observation
 from unswayed.runs.stepping import Step
+
+
+def on_bytes(
+    network: Callable[[Observation], Any],
+    plan: Plan,
+    dtype: torch.dtype = torch.float32,
+    fixed_batch: bool = False,
+) -> Callable[[Observation], Any]:
+    """`network` as a function from stacks of bytes to NumPy arrays."""
+    forward = on_device(
+        lambda _, observation: network(scaled(observation, dtype, plan)),
+        plan.device,
+        plan.captured and fixed_batch,
+    )
+
+    @torch.no_grad()
+    def call(observation: Observation) -> Any:
+        return tree_map(lambda output: output.cpu().numpy(), forward(None, observation))
+
+    return call
 
 
 class Policy:
     """Evaluation calls `reset` as episodes begin, then `act` and `observe` at each step."""
 
-    def __init__(
-        self,
-        act: Callable[[Observation, bool], Tensor],
-        plan: Plan,
-        deterministic: bool,
-        fixed_batch: bool = False,
-    ) -> None:
-        make_view = ViewMaker(Plan(plan.device, tuned=plan.tuned), shift=0)
+    adapts = False
 
-        def forward(_: None, observation: Observation) -> Tensor:
-            return act(make_view(observation, shift=False, strong=None), deterministic)
-
-        self._forward = on_device(forward, plan.device, plan.captured and fixed_batch)
+    def __init__(self, learner: Learner, plan: Plan, deterministic: bool) -> None:
+        self._act = on_bytes(partial(learner.act, deterministic=deterministic), plan)
 
     def reset(self) -> None:
         """Forgets whatever was learnt within the last episodes."""
 
-    @torch.no_grad()
-    def act(self, observation: Observation) -> np.ndarray:
-        return self._forward(None, observation).cpu().numpy()
+    def act(self, observation: Observation, envs: np.ndarray) -> np.ndarray:
+        """The actions of these envs, out of all those in `observation`."""
+        return self._act({name: part[envs] for name, part in observation.items()})
 
     def observe(self, step: Step) -> None:
         """Sees where its actions led."""

@@ -41,7 +41,13 @@ def showing_progress(start: int, budget: int) -> Iterator[Reporter]:
         speed = (frames - samples[0][1]) / (now - samples[0][0])
         left = timedelta(seconds=round(max(0, budget - frames) / speed)) if speed else "?"
         parts = [f"{frames:,}/{budget:,} frames", f"{speed:,.0f}/s", f"{left} left"]
-        line = "  ".join(parts + [f"{name} {value:.0f}" for name, value in returns.items()])
+        line = "  ".join(
+            parts
+            + [
+                f"{name} {value:.{0 if abs(value) >= 100 else 1}f}"
+                for name, value in returns.items()
+            ]
+        )
         bar.update(task, completed=frames, description=line)
         if not terminal and (now - printed >= LINE_SECONDS or frames >= budget):
             printed = now

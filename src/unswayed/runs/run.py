@@ -32,14 +32,14 @@ class Run:
     ) -> None:
         self._settings, self._training, self._evaluator = settings, training, evaluator
         self._history, self._folder, self._save = history, folder, save
-        self._backgrounds = [conditions.seen, *conditions.unseen] if settings.eval_episodes else []
-        for background in self._backgrounds:
-            evaluator.prepare(background, settings.eval_episodes)
+        self._conditions = [conditions.seen, *conditions.unseen] if settings.eval_episodes else []
+        for condition in self._conditions:
+            evaluator.prepare(condition, settings.eval_episodes)
         self._files: LogFiles | None = None
         self._latest = {name: fmean(returns) for name, returns in latest_returns(history).items()}
 
     def finish(self, progress: bool) -> None:
-        s, tally = self._settings, self._training.tally
+        s, tally, buffer = self._settings, self._training.tally, self._training.buffer
         with ExitStack() as stack:
             self._check_signals = stack.enter_context(deferred_signals())
             self._share_threads = stack.enter_context(thread_share(s.threads))
@@ -53,12 +53,10 @@ class Run:
             )
             saved = time.monotonic()
             try:
-                while tally.frames < s.frames:
+                while tally.frames < s.frames or buffer.full:
                     self._between_steps()
-                    if self._due("train", s.log_every):
-                        self._log_training()
-                    if self._backgrounds and self._due("eval", s.eval_every):
-                        self._evaluate()
+                    if not buffer.full:
+                        self._log_what_is_due()
                     if time.monotonic() - saved >= s.checkpoint_seconds:
                         self._save()
                         saved = time.monotonic()
@@ -76,6 +74,12 @@ class Run:
         self._check_signals()
         self._share_threads()
 
+    def _log_what_is_due(self) -> None:
+        if self._due("train", self._settings.log_every):
+            self._log_training()
+        if self._conditions and self._due("eval", self._settings.eval_every):
+            self._evaluate()
+
     def _due(self, table: str, period: int) -> bool:
         rows = self._history[table]
         last = rows[-1]["frames"] if rows else 0
@@ -89,12 +93,13 @@ class Run:
 
     def _evaluate(self) -> list[Evaluation]:
         episodes = self._settings.eval_episodes
-        results = [self._evaluator(b, episodes, self._between_steps) for b in self._backgrounds]
+        results = [self._evaluator(c, episodes, self._between_steps) for c in self._conditions]
         self._latest |= {result.condition: result.mean_return for result in results}
         if self._due("eval", 1):
             rows = [
                 self._training.position()
                 | {"condition": result.condition, "episode": episode, "return": value}
+                | ({"adapted": 1} if result.adapted else {})
                 for result in results
                 for episode, value in enumerate(result.returns)
             ]
@@ -115,5 +120,5 @@ class Run:
             self._save()
             for result in results:
                 write_clip(self._folder.path / f"clip-{result.condition}.mp4", result)
-            title = f"{s.env}, {s.method}, {s.preset}, seed {s.seed}"
+            title = f"{s.env}, {s.method} on {s.learner}, {s.preset}, seed {s.seed}"
             write_curve(self._folder.curve, self._history, title)

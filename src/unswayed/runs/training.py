@@ -8,13 +8,17 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+import torch
 
+from unswayed.buffers.base import Buffer, Decision
 from unswayed.buffers.replay import Replay
-from unswayed.engine.engine import Engine
+from unswayed.buffers.rollout import Rollout
+from unswayed.engine.hardware import Plan
 from unswayed.errors import UnswayedError
+from unswayed.networks import Networks
 from unswayed.nn.observations import Spec
 from unswayed.runs.logs import Row
-from unswayed.runs.policy import Policy
+from unswayed.runs.policy import on_bytes
 from unswayed.runs.randomness import RandomStream
 from unswayed.runs.stepping import Step, Stepper
 from unswayed.seeding import derive_seed
@@ -38,21 +42,17 @@ class Training:
     """All that learning needs beyond the weights. It can be saved between any two `step`s."""
 
     def __init__(
-        self, settings: Settings, spec: Spec, stepper: Stepper, engine: Engine, policy: Policy
+        self, settings: Settings, spec: Spec, stepper: Stepper, networks: Networks, plan: Plan
     ) -> None:
-        self._settings, self.stepper, self.engine, self._policy = settings, stepper, engine, policy
+        self._settings, self.stepper, self._method = settings, stepper, networks.method
+        self.engine = networks.engine(networks.stages(), plan)
         self._action_shape = stepper.envs.num_envs, spec.action_size
-        self.replay = Replay(
-            spec,
-            settings.replay_size,
-            stepper.envs.num_envs,
-            settings.discount,
-            settings.n_step,
-            derive_seed(settings.seed, "replay"),
-            engine.plan.device,
-        )
+        # What a rollout records must be what the update computes, so it is in the same precision.
+        dtype = plan.dtype if networks.learner.on_policy else torch.float32
+        self._explore = on_bytes(networks.learner.explore, plan, dtype, fixed_batch=True)
+        self.buffer = _open_buffer(settings, spec, stepper.envs.num_envs, networks, plan)
         self.tally = Tally()
-        self._random = RandomStream(engine.plan.device, derive_seed(settings.seed, "torch"))
+        self._random = RandomStream(plan.device, derive_seed(settings.seed, "torch"))
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -64,23 +64,19 @@ class Training:
             yield
 
     def step(self) -> None:
-        s, steps = self._settings, self.tally.steps
-        warmup = max(s.warmup_steps, 1)
-        if steps < warmup:
-            draws = np.random.default_rng([steps, s.seed])
-            actions = draws.uniform(-1, 1, self._action_shape).astype(np.float32)
+        """One step of the envs or, while the buffer is full, one update."""
+        if self.buffer.full:
+            self._update()
         else:
-            actions = self._policy.act(self.stepper.observation)
-            if not np.isfinite(actions).all():
-                self.engine.logs()  # Names the loss that diverged, if one did.
-                raise UnswayedError(f"training diverged: the policy gave NaN at step {steps}")
+            decision = self._decide()
             # On a GPU these are only queued, and run while the simulator steps.
-            while self.engine.updates < int((steps + 1 - warmup) * s.updates_per_step):
-                self.engine.update(self.replay.sample(s.batch_size, self.engine.moments))
-        step = self.stepper.step(actions)
-        self.replay.add(actions, step.reward, step.terminated, step.arrival, step.real)
-        self.replay.begin(self.stepper.showing, step.began)
-        self._count(step)
+            while self.engine.updates < self.buffer.updates_due(self.tally.steps):
+                self._update()
+            step = self.stepper.step(decision["action"])
+            self.buffer.add(decision, step.reward, step.terminated, step.arrival, step.real)
+            self.buffer.begin(self.stepper.showing, step.began)
+            self._count(step)
+        self.tally.seconds = time.perf_counter() - self._started
 
     def position(self) -> Row:
         return {
@@ -99,7 +95,7 @@ class Training:
         }
         if tally.recent_returns:
             row["return"] = fmean(tally.recent_returns)
-        row |= self.engine.logs()
+        row |= self.engine.logs() | self.buffer.logs() | self._method.logs()
         tally.recent_returns = []
         self.engine.clear_logs()
         return row
@@ -108,7 +104,8 @@ class Training:
         return {
             "tally": asdict(self.tally),
             "engine": self.engine.state_dict(),
-            "replay": self.replay.state_dict(),
+            self.buffer.name: self.buffer.state_dict(),
+            "memory": self._method.memory,
             "envs": self.stepper.state(),
             "observation": self.stepper.observation,
             "random": self._random.state_dict(),
@@ -117,12 +114,28 @@ class Training:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.tally = Tally(**state["tally"])
         self.engine.load_state_dict(state["engine"])
-        self.replay.load_state_dict(state["replay"])
+        self.buffer.load_state_dict(state[self.buffer.name])
+        self._method.memory = state.get("memory", {})
         self._random.load_state_dict(state["random"])
         observation = {name: saved.clone() for name, saved in state["observation"].items()}
         if observation and not self.stepper.restore(state["envs"], observation):
             self.tally.cut_episodes += self.stepper.envs.num_envs
             self._begin_episodes()
+
+    def _decide(self) -> Decision:
+        steps = self.tally.steps
+        if steps < self.buffer.warmup_steps:
+            draws = np.random.default_rng([steps, self._settings.seed])
+            return {"action": draws.uniform(-1, 1, self._action_shape).astype(np.float32)}
+        decision = self._explore(self.stepper.observation)
+        if not all(np.isfinite(values).all() for values in decision.values()):
+            self.engine.logs()  # Names the loss that diverged, if one did.
+            raise UnswayedError(f"training diverged: the policy gave NaN at step {steps}")
+        return decision
+
+    def _update(self) -> None:
+        self.engine.update(self.buffer.minibatch)
+        self.buffer.updated()
 
     def _begin_episodes(self) -> None:
         count = self.stepper.envs.num_envs
@@ -130,7 +143,7 @@ class Training:
         self.stepper.reset(
             [derive_seed(self._settings.seed, "training", first + env) for env in range(count)]
         )
-        self.replay.begin(self.stepper.showing, np.ones(count, bool))
+        self.buffer.begin(self.stepper.showing, np.ones(count, bool))
         self.tally.running_returns = [0.0] * count
 
     def _count(self, step: Step) -> None:
@@ -141,4 +154,33 @@ class Training:
         tally.frames += int(step.frames.sum())
         tally.steps += int(step.real.sum())
         tally.episodes += int(step.ended.sum())
-        tally.seconds = time.perf_counter() - self._started
+
+
+def _open_buffer(s: Settings, spec: Spec, num_envs: int, networks: Networks, plan: Plan) -> Buffer:
+    if networks.learner.on_policy:
+        return Rollout(
+            spec,
+            s.ppo.rollout_steps,
+            num_envs,
+            on_bytes(networks.learner.value, plan, plan.dtype),
+            derive_seed(s.seed, "rollout"),
+            plan.device,
+            batch_size=s.batch_size,
+            epochs=s.ppo.epochs,
+            discount=s.discount,
+            gae_lambda=s.ppo.gae_lambda,
+            scale_rewards=s.ppo.scale_rewards,
+            when_full=networks.method.rollout_ended,
+        )
+    return Replay(
+        spec,
+        s.replay_size,
+        num_envs,
+        s.discount,
+        s.n_step,
+        derive_seed(s.seed, "replay"),
+        plan.device,
+        batch_size=s.batch_size,
+        warmup_steps=s.warmup_steps,
+        updates_per_step=s.updates_per_step,
+    )

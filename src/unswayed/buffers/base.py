@@ -1,0 +1,160 @@
+"""What a replay and a rollout share: each frame stored once, and stacks built on demand."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import psutil
+import torch
+
+from unswayed.engine.stages import Moment, Transitions
+from unswayed.errors import UnswayedError
+from unswayed.nn.observations import Observation, Spec
+
+CPU = torch.device("cpu")
+
+Decision = Mapping[str, np.ndarray]
+"""Each env's `action`, and whatever else the learner recorded with it."""
+
+
+class Buffer:
+    """Holds experience, and says when to learn from it.
+
+    Each env has a ring of slots, and a slot holds a frame and the step taken from it. Positions
+    count up, and a position's slot is its remainder. Cameras and vectors live on `device` when they
+    fit there. The small columns stay in NumPy.
+    """
+
+    name: ClassVar[str]
+    sized_by: ClassVar[str]
+    """The settings to lower if it does not fit."""
+
+    warmup_steps = 0
+    """Steps of random actions that it wants first."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        slots: tuple[int, int],
+        more_columns: Mapping[str, tuple[int, ...]],
+        seed: int,
+        device: torch.device,
+    ) -> None:
+        self._stack, self._length = spec.frame_stack, slots[0]
+        self._rng = np.random.default_rng(seed)
+        shapes = {name: ((3, *size), torch.uint8) for name, size in spec.cameras.items()}
+        shapes |= {name: ((length,), torch.float32) for name, length in spec.vectors.items()}
+        numbers = {"action": (spec.action_size,), "reward": (), **more_columns}
+        columns: dict[str, np.dtype[Any]] = {
+            **{name: np.dtype((np.float32, shape)) for name, shape in numbers.items()},
+            "terminated": np.dtype(bool),
+            "stepped": np.dtype(bool),  # False for an episode's last frame, and for the newest.
+            "age": np.dtype(np.int64),  # Steps since the episode began.
+        }
+        self.nbytes = math.prod(slots) * (
+            sum(math.prod(shape) * dtype.itemsize for shape, dtype in shapes.values())
+            + sum(dtype.itemsize for dtype in columns.values())
+        )
+        self.device = self._place(device)
+        self._frames = {
+            name: torch.empty(*slots, *shape, dtype=dtype, device=self.device)
+            for name, (shape, dtype) in shapes.items()
+        }
+        self._columns = {name: np.zeros(slots, dtype) for name, dtype in columns.items()}
+        self._written = np.zeros(slots[1], np.int64)
+
+    @property
+    def full(self) -> bool:
+        """Whether it must be learnt from before the next action is chosen."""
+        return False
+
+    def updates_due(self, steps: int) -> int:
+        """How many updates in all should have run alongside this many steps."""
+        return 0
+
+    def minibatch(self, size: int | None, moments: Iterable[Moment]) -> Transitions:
+        """The next update's minibatch, or for a `size` that many transitions at random."""
+        raise NotImplementedError
+
+    def updated(self) -> None:
+        """Hears that an update has run."""
+
+    def logs(self) -> dict[str, float]:
+        return {}
+
+    def begin(self, first: Observation, which: np.ndarray) -> None:
+        """Starts an episode in the envs that `which` marks."""
+        self._append(first, np.flatnonzero(which), age=0)
+
+    def add(
+        self,
+        decision: Decision,
+        reward: np.ndarray,
+        terminated: np.ndarray,
+        arrival: Observation,
+        which: np.ndarray,
+    ) -> None:
+        """Records a step in the envs that `which` marks. `arrival` is the true next frame."""
+        envs = np.flatnonzero(which)
+        at = (self._written[envs] - 1) % self._length, envs
+        step = {**decision, "reward": reward, "terminated": terminated, "stepped": which}
+        for name, values in step.items():
+            self._columns[name][at] = values[envs]
+        self._append(arrival, envs, age=self._columns["age"][at] + 1)
+
+    def state_dict(self) -> dict[str, Any]:
+        used = min(int(self._written.max()), self._length)
+        return {
+            "frames": {name: frames[:used] for name, frames in self._frames.items()},
+            "columns": {name: torch.from_numpy(c[:used]) for name, c in self._columns.items()},
+            "written": self._written.tolist(),
+            "rng": self._rng.bit_generator.state,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, saved in state["frames"].items():
+            self._frames[name][: len(saved)] = saved
+        for name, saved in state["columns"].items():
+            self._columns[name][: len(saved)] = saved.numpy()
+        self._written[:] = state["written"]
+        self._rng.bit_generator.state = state["rng"]
+
+    def _append(self, observation: Observation, envs: np.ndarray, age: np.ndarray | int) -> None:
+        if not len(envs):
+            return
+        slots = self._written[envs] % self._length
+        rows, columns = torch.from_numpy(slots), torch.from_numpy(envs)
+        for name, frames in self._frames.items():
+            frames[rows, columns] = observation[name][columns].to(self.device)
+        self._columns["age"][slots, envs] = age
+        self._columns["stepped"][slots, envs] = False
+        self._written[envs] += 1
+
+    def _observations(self, position: np.ndarray, envs: np.ndarray) -> Observation:
+        age = self._columns["age"][position % self._length, envs]
+        # Early in an episode its first frame fills the stack, as it did for the policy.
+        back = np.minimum(np.arange(self._stack - 1, -1, -1), age[:, None])
+        rows = (position[:, None] - back) % self._length * len(self._written) + envs[:, None]
+        index = torch.from_numpy(rows).to(self.device)
+        observation = {}
+        for name, frames in self._frames.items():
+            flat = frames.flatten(0, 1)
+            if flat.dim() == 4:
+                stacks = flat.index_select(0, index.flatten())
+                observation[name] = stacks.view(len(rows), -1, *flat.shape[2:])
+            else:
+                observation[name] = flat.index_select(0, index[:, -1])
+        return observation
+
+    def _place(self, device: torch.device) -> torch.device:
+        # Half of the GPU is left for the update.
+        if device.type == "cuda" and self.nbytes < torch.cuda.mem_get_info(device)[0] / 2:
+            return device
+        available = psutil.virtual_memory().available
+        if self.nbytes > available:
+            raise UnswayedError(
+                f"the {self.name} needs {self.nbytes / 1e9:,.1f} GB and {available / 1e9:,.1f} GB "
+                f"of memory is available. Lower {self.sized_by} or frame_size."
+            )
+        return CPU

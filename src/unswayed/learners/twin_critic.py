@@ -1,0 +1,156 @@
+"""What SAC and TD3 share: two Q functions, their slow copy, and the loss that trains the encoder.
+
+The actor reads the encoder's features and never moves them.
+"""
+
+import copy
+from functools import partial
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from unswayed.engine.stages import Batch, Loss, Reading, Stage
+from unswayed.learners.base import Learner
+from unswayed.nn.averaging import RecentAverage
+from unswayed.nn.encoders import Encoder
+from unswayed.nn.heads import mlp
+from unswayed.nn.observations import Observation, Spec
+from unswayed.section import Section
+
+
+class TwinCriticSettings(Section):
+    learning_rate: PositiveFloat = 1e-3
+    """Of actor, critic and encoder."""
+    hidden_size: PositiveInt = Field(default=256, le=8192)
+    """Width of the actor's and the critic's two hidden layers."""
+    critic_layer_norm: bool = False
+    """LayerNorm after the critic's hidden layers."""
+    target_rate: float = Field(default=0.01, gt=0, le=1)
+    """How far the target networks move towards the trained ones."""
+    target_period: PositiveInt = 2
+    """Updates between moves of the target critic."""
+    actor_period: PositiveInt = 2
+    """Updates between the actor's steps."""
+    reward_scale: PositiveFloat = 1.0
+    """Multiplies the rewards that the critic learns from. Reported returns are raw."""
+    average_policy: bool = False
+    """Deterministic actions come from weights averaged over about the last tenth of training."""
+
+
+def critic_target(reward: Tensor, discount: Tensor, next_values: Tensor) -> Tensor:
+    """`next_values` holds an estimate from each view: (views, batch)."""
+    return reward + discount * next_values.mean(0)
+
+
+def critic_loss(qs: Tensor, target: Tensor) -> Tensor:
+    """Summed over the leading axis, which holds both Q values of each view."""
+    return (qs - target).square().sum(0)
+
+
+class Critic(nn.Module):
+    def __init__(self, encoder: Encoder, spec: Spec, hidden: int, layer_norm: bool) -> None:
+        super().__init__()
+        self.encoder, self.projection = encoder, encoder.projection()
+        inputs = encoder.latent_size + sum(spec.vectors.values()) + spec.action_size
+        self.heads = nn.ModuleList(
+            mlp(inputs, hidden, hidden, 1, layer_norm=layer_norm) for _ in range(2)
+        )
+
+    def forward(self, features: Tensor, vectors: list[Tensor], action: Tensor) -> Tensor:
+        """Both Q values, (2, batch)."""
+        inputs = torch.cat([self.projection(features), *vectors, action], dim=1)
+        return torch.stack([head(inputs).squeeze(1) for head in self.heads])
+
+
+class Actor(nn.Module):
+    def __init__(self, encoder: Encoder, spec: Spec, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.projection = encoder.projection()
+        self.head = mlp(encoder.latent_size + sum(spec.vectors.values()), hidden, hidden, outputs)
+
+    def forward(self, features: Tensor, vectors: list[Tensor]) -> Tensor:
+        return self.head(torch.cat([self.projection(features), *vectors], dim=1))
+
+
+class TwinCritic(Learner):
+    on_policy = False
+    settings: TwinCriticSettings
+
+    def __init__(
+        self, encoder: Encoder, spec: Spec, settings: TwinCriticSettings, actor_outputs: int
+    ) -> None:
+        super().__init__(encoder, spec, settings)
+        self.critic = Critic(encoder, spec, settings.hidden_size, settings.critic_layer_norm)
+        self.target = copy.deepcopy(self.critic).requires_grad_(False)
+        self.actor = Actor(encoder, spec, settings.hidden_size, actor_outputs)
+        self.average = (
+            RecentAverage(nn.ModuleList([encoder, self.actor])) if settings.average_policy else None
+        )
+
+    def next_value(self, later: Observation) -> Tensor:
+        """The value of the observation that the target bootstraps from."""
+        raise NotImplementedError
+
+    def fit_actor(self, batch: Batch) -> Loss:
+        raise NotImplementedError
+
+    def after_actor(self) -> None:
+        if self.average:
+            self.average.follow()
+
+    def trained_encoder(self) -> tuple[Encoder, nn.Module]:
+        return self.critic.encoder, self.critic.projection
+
+    def adopt_average(self) -> None:
+        if self.average:
+            self.average.adopt()
+        self.average = None
+
+    def stages(self, reading: Reading) -> list[Stage]:
+        s = self.settings
+        now = {f"now{index or ''}": view for index, view in enumerate(reading.now)}
+        later = {f"bootstrap{index or ''}": view for index, view in enumerate(reading.bootstrap)}
+        targets, sources = list(self.target.parameters()), list(self.critic.parameters())
+
+        def fit_critic(batch: Batch) -> Loss:
+            views = ([batch.views[name] for name in names] for names in (now, later))
+            return self._fit_critic(batch, *views, weight=reading.weight)
+
+        return [
+            Stage(
+                "critic",
+                fit_critic,
+                [self.critic],
+                s.learning_rate,
+                views=now | later,
+                after=partial(torch._foreach_lerp_, targets, sources, s.target_rate),
+                after_period=s.target_period,
+            ),
+            Stage(
+                "actor",
+                self.fit_actor,
+                [self.actor.head if self.critic.encoder.shares_projection else self.actor],
+                s.learning_rate,
+                views={"now": reading.now[0]},
+                period=s.actor_period,
+                after=self.after_actor,
+            ),
+        ]
+
+    def _fit_critic(
+        self, batch: Batch, now: list[Observation], later: list[Observation], *, weight: float
+    ) -> Loss:
+        with torch.no_grad():
+            next_values = torch.stack([self.next_value(view) for view in later])
+            reward = self.settings.reward_scale * batch.reward
+            target = critic_target(reward, batch.discount, next_values)
+        features = [self.critic.encoder(view) for view in now]
+        qs = torch.cat([self.critic(f, self._vectors(now[0]), batch.action) for f in features])
+        loss = weight * batch.mean(critic_loss(qs, target))
+        return Loss(loss, {"target": batch.mean(target)}, shared={"features": features[0]})
+
+    def _actor_output(self, observation: Observation, averaged: bool) -> Tensor:
+        latest = self.critic.encoder, self.actor
+        encoder, actor = self.average.copy if averaged and self.average else latest
+        return actor(encoder(observation), self._vectors(observation))

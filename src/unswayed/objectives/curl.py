@@ -1,0 +1,69 @@
+"""Contrastive Unsupervised Representations for RL (Srinivas, Laskin and Abbeel, 2020).
+
+Each view's latent must pick out another view of the same observation, among those of the batch.
+"""
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from unswayed.engine.stages import Batch, Loss, Stage
+from unswayed.nn.averaging import Momentum
+from unswayed.nn.observations import Observation
+from unswayed.objectives.base import Objective, Parts
+from unswayed.section import Section
+
+
+class CURLSettings(Section):
+    """Contrastive Unsupervised Representations."""
+
+    learning_rate: PositiveFloat = 1e-3
+    """Of the encoder and the bilinear form."""
+    key_rate: float = Field(default=0.05, gt=0, le=1)
+    """How far the key encoder moves towards the encoder."""
+    key_period: PositiveInt = 2
+    """Updates between its moves."""
+
+
+def contrastive_loss(queries: Tensor, form: Tensor, keys: Tensor, valid: Tensor) -> Tensor:
+    """Cross-entropy on the diagonal of the bilinear logits. A filler is nobody's negative."""
+    logits = (queries @ form @ keys.T).masked_fill(valid == 0, -1e9)
+    return -logits.log_softmax(1).diagonal()
+
+
+class Contrast(nn.Module):
+    """The bilinear form, and the slow copy of an encoder that gives the keys."""
+
+    def __init__(self, encoder: nn.Module, latent_size: int, settings: CURLSettings) -> None:
+        super().__init__()
+        self.keys = Momentum(encoder, settings.key_rate)
+        self.form = nn.Parameter(torch.rand(latent_size, latent_size))
+
+    def forward(self, queries: Tensor, key_view: Observation, batch: Batch) -> Tensor:
+        return batch.mean(contrastive_loss(queries, self.form, self.keys(key_view), batch.valid))
+
+
+class CURL(Objective):
+    Settings = CURLSettings
+    settings: CURLSettings
+
+    def __init__(self, parts: Parts, settings: CURLSettings) -> None:
+        super().__init__(parts, settings)
+        encoder = nn.Sequential(self.encoder, self.projection)
+        self.contrast = Contrast(encoder, self.encoder.latent_size, settings)
+
+    def stages(self) -> list[Stage]:
+        s = self.settings
+        stage = Stage(
+            "curl",
+            self.match,
+            [self.encoder, self.projection, self.contrast],
+            s.learning_rate,
+            views={"query": self.strong(), "key": self.strong(draw=1)},
+            after=self.contrast.keys.follow,
+            after_period=s.key_period,
+        )
+        return [stage]
+
+    def match(self, batch: Batch) -> Loss:
+        return Loss(self.contrast(self.encode(batch.views["query"]), batch.views["key"], batch))

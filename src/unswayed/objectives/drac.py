@@ -1,0 +1,90 @@
+"""Data-regularised Actor-Critic, and its bandit over augmentations (Raileanu et al., 2021).
+
+The learner reads clean frames. A penalty holds its policy and value the same on augmented ones.
+"""
+
+import math
+from statistics import fmean
+from typing import Any, ClassVar
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveInt
+from torch import Tensor
+
+from unswayed.engine.stages import Batch, Loss, Penalty
+from unswayed.objectives.base import Objective, Parts
+from unswayed.section import Section
+
+
+class DrACSettings(Section):
+    """DrAC and UCB-DrAC."""
+
+    weight: NonNegativeFloat = 0.1
+    """Of the penalty."""
+    exploration: NonNegativeFloat = 0.1
+    """UCB-DrAC: the weight of an augmentation's bonus for being seldom tried."""
+    window: PositiveInt = Field(default=10, le=10**6)
+    """UCB-DrAC: how many of an augmentation's latest returns make up its value."""
+
+
+def value_gap(clean: Tensor, augmented: Tensor) -> Tensor:
+    return (clean - augmented).square() / 2
+
+
+def upper_bound(returns: list[float], picks: int, time: int, exploration: float) -> float:
+    """Q + c sqrt(ln t / N). Counts start at one and values at zero, as in the paper."""
+    return fmean(returns or [0]) + exploration * math.sqrt(math.log(1 + time) / (1 + picks))
+
+
+class DrAC(Objective):
+    Settings = DrACSettings
+    settings: DrACSettings
+    needs = "heads"
+    default_augmentations: ClassVar[tuple[str, ...]] = ("crop",)
+
+    def penalty(self) -> Penalty:
+        return Penalty("drac", self.regularise, {"augmented": self.strong()})
+
+    def regularise(self, batch: Batch) -> Loss:
+        heads, augmented = self.parts.heads, batch.views["augmented"]
+        assert heads
+        with torch.no_grad():
+            clean_policy, clean_value = heads(batch.shared["features"], batch.views["now"])
+        policy, value = heads(self.encoder(augmented), augmented)
+        kl, gap = batch.mean(clean_policy.kl(policy)), batch.mean(value_gap(clean_value, value))
+        return Loss(self.settings.weight * (kl + gap), {"policy": kl, "value": gap})
+
+
+class UCBDrAC(DrAC):
+    default_augmentations = (
+        "crop",
+        "grayscale",
+        "cutout",
+        "cutout-color",
+        "flip",
+        "rotate",
+        "random-convolution",
+        "color-jitter",
+    )
+
+    def __init__(self, parts: Parts, settings: DrACSettings) -> None:
+        super().__init__(parts, settings)
+        arms: dict[str, Any] = {kind: {"returns": [], "picks": 0} for kind in parts.augmentations}
+        self.memory = {"arms": arms, "chosen": None}
+
+    def rollout_ended(self, mean_return: float) -> None:
+        s, arms = self.settings, self.memory["arms"]
+        # This rollout shows what the last updates were worth.
+        if last := arms.get(self.memory["chosen"]):
+            last["returns"] = [*last["returns"], mean_return][-s.window :]
+            last["picks"] += 1
+        time = sum(arm["picks"] for arm in arms.values())
+        self.memory["chosen"] = max(
+            arms, key=lambda kind: upper_bound(**arms[kind], time=time, exploration=s.exploration)
+        )
+
+    def choose(self, kinds: tuple[str, ...]) -> str | None:
+        return self.memory["chosen"]
+
+    def logs(self) -> dict[str, float]:
+        return {f"ucb/{kind}": arm["picks"] for kind, arm in self.memory["arms"].items()}

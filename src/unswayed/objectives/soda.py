@@ -1,0 +1,75 @@
+"""Soft Data Augmentation (Hansen and Wang, 2021).
+
+From an overlaid view, the encoder predicts what a slow copy of itself makes of a weak one. The
+learner never sees an overlay.
+"""
+
+import torch.nn.functional as F
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from unswayed.engine.stages import Batch, Loss, Stage
+from unswayed.nn.averaging import Momentum
+from unswayed.nn.heads import linear
+from unswayed.objectives.base import Objective, Parts
+from unswayed.section import Section
+
+
+class SODASettings(Section):
+    """Soft Data Augmentation."""
+
+    learning_rate: PositiveFloat = 3e-4
+    """Of the encoder, the projector and the predictor."""
+    batch_size: int = Field(default=256, ge=2, le=65536)
+    """Observations in its own minibatch."""
+    period: PositiveInt = 2
+    """Updates between its steps."""
+    hidden_size: PositiveInt = Field(default=100, le=8192)
+    """Width of the projector and the predictor."""
+    target_rate: float = Field(default=0.005, gt=0, le=1)
+    """How far the slow copy moves after each step."""
+
+
+def consistency_loss(predicted: Tensor, target: Tensor) -> Tensor:
+    """The squared distance between unit vectors."""
+    return (F.normalize(predicted, dim=1) - F.normalize(target, dim=1)).square().sum(1)
+
+
+class Head(nn.Sequential):
+    def __init__(self, inputs: int, size: int) -> None:
+        # It only ever sees whole minibatches, so it needs no running statistics.
+        norm = nn.BatchNorm1d(size, track_running_stats=False)
+        super().__init__(linear(inputs, size), norm, nn.ReLU(), linear(size, size))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return super().forward(inputs.float())
+
+
+class SODA(Objective):
+    Settings = SODASettings
+    settings: SODASettings
+    default_augmentations = ("overlay",)
+
+    def __init__(self, parts: Parts, settings: SODASettings) -> None:
+        super().__init__(parts, settings)
+        size = settings.hidden_size
+        self.projector, self.predictor = Head(self.encoder.feature_size, size), Head(size, size)
+        self.target = Momentum(nn.Sequential(self.encoder, self.projector), settings.target_rate)
+
+    def stages(self) -> list[Stage]:
+        s = self.settings
+        stage = Stage(
+            "soda",
+            self.predict,
+            [self.encoder, self.projector, self.predictor],
+            s.learning_rate,
+            views={"weak": self.weak(), "strong": self.strong(draw=1)},
+            period=s.period,
+            after=self.target.follow,
+            batch_size=s.batch_size,
+        )
+        return [stage]
+
+    def predict(self, batch: Batch) -> Loss:
+        predicted = self.predictor(self.projector(self.encoder(batch.views["strong"])))
+        return Loss(batch.mean(consistency_loss(predicted, self.target(batch.views["weak"]))))

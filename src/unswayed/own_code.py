@@ -1,0 +1,50 @@
+"""Finds a user's own class by name. Only names that the caller gave may be passed here."""
+
+import os
+import pkgutil
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar
+
+from unswayed.errors import UnswayedError
+
+T = TypeVar("T")
+
+_given_directly: dict[str, type] = {}
+
+
+def is_own(name: str) -> bool:
+    return ":" in name
+
+
+def name_of(given: Any) -> Any:
+    """A class's name for the settings. `find_class` then knows it, wherever it was defined."""
+    if not isinstance(given, type):
+        return given
+    name = f"{given.__module__}:{given.__qualname__}"
+    _given_directly[name] = given
+    return name
+
+
+def find_class(name: str, base: type[T]) -> type[T]:
+    """Takes `module:Class`, also from the current folder, or `path/to/file.py:Class`."""
+    try:
+        found = _given_directly.get(name) or _import(*name.rsplit(":", 1))
+    except Exception as error:
+        raise UnswayedError(f"cannot load {name}: {type(error).__name__}: {error}") from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise UnswayedError(f"{name} must be a subclass of {base.__module__}.{base.__name__}")
+    return found
+
+
+def _import(module: str, attribute: str) -> Any:
+    file = Path(module).expanduser().resolve(strict=True) if module.endswith(".py") else None
+    folder = str(file.parent) if file else os.getcwd()
+    if folder not in sys.path:
+        sys.path.append(folder)  # Last, so that a stray file there hides no library.
+    if file:
+        module, taken = file.stem, import_module(file.stem)
+        if Path(taken.__file__ or "").resolve() != file:
+            raise ImportError(f"the name {module} is taken by {taken}. Rename your file.")
+    return pkgutil.resolve_name(f"{module}:{attribute}")
