@@ -37,7 +37,7 @@ def test_it_cannot_learn_in_the_dark(learner):
 
 @pytest.mark.parametrize("learner", ["sac", "td3", "ppo"])
 def test_it_learns_from_a_vector_beside_the_camera(learner):
-    assert score(WithJoints, learner=learner) > 7
+    assert score(WithJoints, learner=learner, ppo={"learning_rate": 3e-3}) > 7
 
 
 @pytest.mark.parametrize(("time_limit_is_terminal", "value"), [(False, 2), (True, 1)])

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from test_learning import score
 from torch import nn
 
 from unswayed import Agent, UnswayedError
-from unswayed.extend import Loss, Objective, Stage
+from unswayed.extend import Loss, Objective, Stage, View
 from unswayed.objectives.pad import PAD
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -22,10 +23,12 @@ SLOW = f"{EXAMPLES}/slow_features.py:SlowFeatures"
 WIDE = f"{EXAMPLES}/wide_encoder.py:WideEncoder"
 
 
-def objective(loss):
+def objective(loss=lambda latents: Loss(latents.square().mean()), **changes):
     class Mine(Objective):
         def stages(self):
-            return [Stage("mine", self.loss, [self.encoder], 1e-3, {"now": self.weak()})]
+            return [
+                replace(Stage("mine", self.loss, [self.encoder], 1e-3, {"now": View()}), **changes)
+            ]
 
         def loss(self, batch):
             return loss(self.encode(batch.views["now"]))
@@ -82,7 +85,7 @@ def test_the_command_imports_from_the_current_folder_and_only_what_it_is_told_to
 
 
 def test_an_unnamed_objective_predicts_but_neither_learns_nor_saves(tmp_path):
-    mine, file = objective(lambda latents: Loss(latents.square().mean())), tmp_path / "agent"
+    mine, file = objective(), tmp_path / "agent"
     agent = tiny_agent(Beacon, method=mine).learn(30)
     agent.save(file)
     loaded = Agent.load(file, Beacon, "cpu")
@@ -129,6 +132,9 @@ def test_an_encoders_frozen_layers_batch_norm_and_dropout_stay_still():
         ({"method": SLOW.replace("Features", "")}, "has no attribute 'Slow'"),
         ({"method": objective(lambda latents: Loss(latents.sum(1)))}, "scalar tensors"),
         ({"method": objective(lambda latents: latents.sum())}, "must give a Loss"),
+        ({"method": objective(name="critic")}, "two stages are called 'critic'"),
+        ({"method": objective(moves=[])}, "moves no parameter"),
+        ({"method": objective(views={"now": View(strong=("flips",))})}, "Did you mean flip"),
         pytest.param(
             {
                 "method": objective(lambda x: Loss(x.sum() if x.sum() > 0 else -x.sum())),

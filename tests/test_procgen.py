@@ -134,8 +134,15 @@ def test_a_missing_extra_gives_the_command(monkeypatch):
         unswayed.make("procgen/maze")
 
 
-@pytest.mark.parametrize("library", ["libQt5Gui.so.5", "libGL.so.1"])
-def test_a_missing_system_library_is_named_with_its_package(library, monkeypatch):
+@pytest.mark.parametrize(
+    ("library", "package"),
+    [
+        ("libQt5Gui.so.5", "libqt5gui5"),
+        ("libGL.so.1", "libgl1"),
+        ("libglib-2.0.so.0", "libglib2.0-0"),
+    ],
+)
+def test_a_missing_system_library_is_named_with_its_package(library, package, monkeypatch):
     def failing(name, *arguments):
         if name.startswith("envpool"):
             raise ImportError("Qt") from ImportError(f"{library}: cannot open shared object file")
@@ -143,5 +150,5 @@ def test_a_missing_system_library_is_named_with_its_package(library, monkeypatch
 
     original = builtins.__import__
     monkeypatch.setattr(builtins, "__import__", failing)
-    with pytest.raises(UnswayedError, match=rf"{library} is missing.*libqt5gui5"):
+    with pytest.raises(UnswayedError, match=rf"{library}.*install {package}$"):
         unswayed.make("procgen/maze")

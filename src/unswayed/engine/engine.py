@@ -13,7 +13,7 @@ from unswayed.engine.graphs import on_device
 from unswayed.engine.hardware import Plan, keep_freed_memory
 from unswayed.engine.stages import Batch, Loss, Moment, Stage, Transitions
 from unswayed.engine.views import ViewMaker
-from unswayed.errors import UnswayedError
+from unswayed.errors import UnswayedError, unknown
 from unswayed.nn.augmentations import Augmentation
 from unswayed.seeding import derive_seed
 
@@ -39,6 +39,7 @@ class Engine:
         choose: Callable[[tuple[str, ...]], str | None] = lambda kinds: None,
     ) -> None:
         """`choose` picks an update's augmentation from a view's list, or leaves it to chance."""
+        _check(stages, augmentations)
         self.stages = {stage.name: stage for stage in stages}
         self.plan, self._seed, self._choose = plan, seed, choose
         self.updates = 0
@@ -182,3 +183,15 @@ class Engine:
         if stage not in self._log_sums:
             self._log_names[stage], self._log_sums[stage] = list(logs), torch.zeros_like(values)
         self._log_sums[stage] += values
+
+
+def _check(stages: Sequence[Stage], augmentations: Mapping[str, Augmentation]) -> None:
+    names = Counter(stage.name for stage in stages)
+    for stage in stages:
+        if names[stage.name] > 1:
+            raise UnswayedError(f"two stages are called {stage.name!r}. Rename yours.")
+        if not stage.parameters():
+            raise UnswayedError(f"stage {stage.name!r} moves no parameter that can be trained")
+        for kind in (kind for view in stage.views.values() for kind in view.strong):
+            if kind not in augmentations:
+                raise unknown("augmentation", kind, augmentations)

@@ -1,8 +1,11 @@
 """Procgen's 16 games (Cobbe et al., 2020), run by EnvPool, on disjoint sets of levels."""
 
+import ctypes
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.metadata import distributions
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -25,6 +28,12 @@ TASKS = {
 SIZE = 64
 RANGE = 2**29
 """Level seeds are split into ranges of this length: for training, validation and test."""
+DEBIAN_PACKAGES = {
+    "libGL": "libgl1",
+    "libglib-2.0": "libglib2.0-0",
+    "libgthread-2.0": "libglib2.0-0",
+}
+"""For what Qt's wheel needs. Debian's own Qt brings anything else."""
 
 UnseenLevels = Literal["validation", "test", "full"]
 
@@ -109,18 +118,22 @@ class ProcgenBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
 
 def _load_envpool() -> Any:
     try:
+        # Once Qt is loaded from its wheel, EnvPool does not look for it on the system.
+        for wheel in distributions(name="pyqt5-qt5") if sys.platform == "linux" else ():
+            for part in ("Core", "Gui"):
+                ctypes.CDLL(str(wheel.locate_file(f"PyQt5/Qt5/lib/libQt5{part}.so.5")))
         import envpool
-        from envpool.procgen import ProcgenEnvSpec  # noqa: F401 (This loads Qt.)
-    except ImportError as error:
-        missing = re.search(r"lib[\w.+-]+\.so[.\d]*", f"{error.__cause__} {error}")
-        if missing:
+        from envpool.procgen import ProcgenEnvSpec  # noqa: F401 (This is what needs Qt.)
+    except (ImportError, OSError) as error:
+        missing = re.search(r"(lib[\w.+-]+): cannot open", f"{error.__cause__} {error}")
+        if not missing:
             raise UnswayedError(
-                f"Procgen needs Qt 5's libraries, and {missing[0]} is missing. On Debian or "
-                "Ubuntu: sudo apt-get install libqt5gui5. On Fedora: sudo dnf install "
-                "qt5-qtbase-gui."
+                f"Procgen needs the procgen extra ({error}). In the clone, run: "
+                'uv sync --extra procgen, or pip install ".[procgen]"'
             ) from error
+        package = DEBIAN_PACKAGES.get(missing[1].partition(".so")[0], "libqt5gui5")
         raise UnswayedError(
-            f"Procgen needs the procgen extra ({error}). In the clone, run: "
-            'uv sync --extra procgen, or pip install ".[procgen]"'
+            f"Procgen needs the system library {missing[1]}. "
+            f"On Debian or Ubuntu, run: sudo apt-get install {package}"
         ) from error
     return envpool.make_gymnasium
