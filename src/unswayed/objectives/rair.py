@@ -20,7 +20,7 @@ from unswayed.section import Section
 class RAIRSettings(Section):
     """Augmentation Invariant Representation."""
 
-    learning_rate: PositiveFloat = 1e-4
+    learning_rate: PositiveFloat = 5e-6
     """Of the encoder's own step."""
     stop_gradient: bool = True
     """Move only the augmented latent, towards the clean one."""
