@@ -10,6 +10,7 @@ from PIL import Image
 from probes import noise_frames, write_video
 
 from unswayed.cli import main
+from unswayed.runs import progress
 
 SHORT = ["train", "--frames=120", "--warmup-steps=100", "--eval-episodes=2", "--device=cpu"]
 
@@ -144,3 +145,14 @@ def test_bench_reports_our_step_beside_the_reference_or_why_not(capsys):
     (result,) = json.loads(capsys.readouterr().out)["results"]
     assert 0 < result["ours"]["low"] <= result["ours"]["ms"] <= result["ours"]["high"]
     assert (result["reference"] and result["speedup"]) or "libosmesa6" in result["note"]
+
+
+def test_progress_keeps_a_speed_while_a_rollout_is_learnt_from(monkeypatch, capsys):
+    clock = [0]
+    monkeypatch.setattr(progress.time, "monotonic", lambda: clock[0])
+    with progress.showing_progress(0, 2000) as report:
+        for clock[0] in range(1, 201):
+            report(1000 if clock[0] <= 100 else 2000, {})
+    lines = capsys.readouterr().out.splitlines()
+    assert "1,000/2,000 frames  11/s  0:01:31 left" in lines
+    assert len(lines) == 14

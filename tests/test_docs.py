@@ -1,5 +1,6 @@
 import re
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -18,8 +19,8 @@ EXAMPLES = [
 
 @pytest.mark.parametrize("code", EXAMPLES)
 def test_the_example_runs(code, tmp_path, monkeypatch):
-    if "procgen/" in code:
-        pytest.importorskip("envpool")
+    if "procgen/" in code and not find_spec("envpool"):
+        pytest.skip("needs the procgen extra")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
     exec(code, names)

@@ -105,6 +105,7 @@ def test_adaptation_reaches_the_actions_and_is_reported(learner):
         settings = {"learner": learner, "pad": {"learning_rate": rate}, "eval_episodes": 1}
         agent = tiny_agent(Beacon, method="pad", **settings).learn(40)
         assert agent.history["eval"][0]["adapted"] == 1
+        assert agent.remarks == {"none": "seen, adapted"}
         return agent.evaluate(episodes=3), agent.evaluate(episodes=3, adapt=False)
 
     adapted, zero_shot = evaluations(1e-2)

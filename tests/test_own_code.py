@@ -93,6 +93,8 @@ def test_an_unnamed_objective_predicts_but_neither_learns_nor_saves(tmp_path):
     for use in (lambda: loaded.learn(1), lambda: loaded.save(file)):
         with pytest.raises(UnswayedError, match="imports only code that you name"):
             use()
+    with pytest.raises(UnswayedError, match="imports only code that you name"):
+        Agent.load(file, Beacon, "cpu", method="").learn(1)
     assert Agent.load(file, Beacon, "cpu", method=mine).learn(5).frames == 35
     with pytest.raises(UnswayedError, match="Has your class changed"):
         Agent.load(file, method=SLOW)

@@ -97,13 +97,13 @@ class Agent:
         saved = validate(values)
         if env is not None and saved.env != OWN_ENV:
             raise UnswayedError(f"this run is on {saved.env}, so it loads without `env`")
-        if is_own(saved.encoder.kind) and encoder is None:
+        if is_own(saved.encoder.kind) and not encoder:
             raise _not_named("encoder", saved.encoder.kind)
         values["method"] = _renamed("method", saved.method, method)
         values["encoder"]["kind"] = _renamed("encoder", saved.encoder.kind, encoder)
         agent = cls.__new__(cls)
         agent._configure(validate(values), env)
-        left_out = is_own(saved.method) and method is None
+        left_out = is_own(saved.method) and not method
         agent._method = None if left_out else find_method(values["method"])
         agent._build(Spec(**state["spec"]))
         agent._restore(state)
@@ -121,6 +121,12 @@ class Agent:
             not self._folder or self._folder.curve.exists()
         )
 
+    @property
+    def remarks(self) -> dict[str, str]:
+        """For each condition: whether training saw it, and whether its scores are adapted."""
+        adapted = ", adapted" if self._adapts else ""
+        return {name: seen + adapted for name, seen in self._conditions.exposure().items()}
+
     def learn(self, frames: int | None = None, progress: bool = False) -> Self:
         """Trains for `frames` more frames, or by default to the end of the `frames` setting."""
         if frames is not None:
@@ -134,6 +140,7 @@ class Agent:
             self.settings,
             self.training,
             self._conditions,
+            self.remarks,
             self._evaluator,
             self.history,
             folder,

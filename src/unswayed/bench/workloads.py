@@ -12,7 +12,7 @@ from unswayed.settings import Settings, resolve
 
 CONTROL, PROCGEN = "dmc/walker-walk", "procgen/starpilot"
 PROCGEN_BATCH_ON_CPU = 256
-"""The time per sample is the same as at 2,048, where one plain update takes many seconds."""
+"""At the paper's 2,048, one plain update takes many seconds."""
 
 
 class Noise(gym.Env[np.ndarray, Any]):

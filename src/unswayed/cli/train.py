@@ -16,7 +16,7 @@ from unswayed.agent import Agent
 from unswayed.envs.backgrounds import Background
 from unswayed.envs.procgen import is_procgen
 from unswayed.runs.interrupts import Interrupted
-from unswayed.runs.logs import History, latest_returns
+from unswayed.runs.logs import latest_returns
 from unswayed.settings import Settings, explain, read_settings_file, resolve
 
 LISTS = ("test_background", "test_levels", "augmentation")
@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> None:
         except Interrupted:
             print(f"Saved at frame {agent.frames:,}. The same command resumes.")
             raise
-    print_returns(agent.history)
+    print_returns(agent)
     if not agent.history["train"][-1]["updates"]:
         print("Nothing was learnt: the budget ended before the first update. Raise --frames.")
     print(f"The curve, clips, logs and checkpoint are in {out}")
@@ -85,14 +85,12 @@ def default_folder(s: Settings) -> Path:
     return Path("runs", "-".join([*parts, f"seed{s.seed}"]))
 
 
-def print_returns(history: History) -> None:
+def print_returns(agent: Agent) -> None:
     table = Table("condition", "", "return", "deviation", "episodes", box=box.SIMPLE_HEAD)
     for column in table.columns[2:]:
         column.justify = "right"
-    for index, (name, returns) in enumerate(latest_returns(history).items()):
+    for name, returns in latest_returns(agent.history).items():
         figures = f"{fmean(returns):.1f}", f"{pstdev(returns):.1f}", str(len(returns))
-        status = "all levels" if name == "full" else "unseen" if index else "seen"
-        adapted = ", adapted" if "adapted" in history["eval"][-1] else ""
-        table.add_row(Text(name), status + adapted, *figures)
+        table.add_row(Text(name), agent.remarks[name], *figures)
     if table.rows:
         Console().print(table)

@@ -116,12 +116,20 @@ class ProcgenBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         return self._pool
 
 
-def _load_envpool() -> Any:
+def _load_qt() -> None:
+    """Once it is loaded, EnvPool finds it by name. Two copies would clash, so ours comes second."""
     try:
-        # Once Qt is loaded from its wheel, EnvPool does not look for it on the system.
-        for wheel in distributions(name="pyqt5-qt5") if sys.platform == "linux" else ():
+        ctypes.CDLL("libQt5Gui.so.5")
+    except OSError:
+        for wheel in distributions(name="pyqt5-qt5"):
             for part in ("Core", "Gui"):
                 ctypes.CDLL(str(wheel.locate_file(f"PyQt5/Qt5/lib/libQt5{part}.so.5")))
+
+
+def _load_envpool() -> Any:
+    try:
+        if sys.platform == "linux":
+            _load_qt()
         import envpool
         from envpool.procgen import ProcgenEnvSpec  # noqa: F401 (This is what needs Qt.)
     except (ImportError, OSError) as error:

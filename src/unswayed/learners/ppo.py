@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from unswayed.engine.stages import Batch, Loss, Reading, Stage
+from unswayed.errors import UnswayedError
 from unswayed.learners.base import Learner
 from unswayed.nn.distributions import Categorical, Distribution, Gaussian
 from unswayed.nn.encoders import Encoder
@@ -95,6 +96,8 @@ class PPO(Learner):
         return self.heads(self.encoder(observation), observation)[1]
 
     def stages(self, reading: Reading) -> list[Stage]:
+        if len(reading.now) > 1:
+            raise UnswayedError("ppo reads one view, and this method gives it several")
         (view,), s = reading.now, self.settings
         stage = Stage(
             "ppo",

@@ -47,7 +47,7 @@ class DrAC(Objective):
 
     def regularise(self, batch: Batch) -> Loss:
         heads, augmented = self.parts.heads, batch.views["augmented"]
-        assert heads
+        assert heads is not None
         with torch.no_grad():
             clean_policy, clean_value = heads(batch.shared["features"], batch.views["now"])
         policy, value = heads(self.encoder(augmented), augmented)

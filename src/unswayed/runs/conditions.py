@@ -54,6 +54,12 @@ class Conditions:
         self.unseen = [self.find(background=text) for text in settings.test_background or ()]
         self.unseen += [self.find(levels=name) for name in settings.test_levels or ()]
 
+    def exposure(self) -> dict[str, str]:
+        """For each condition by name, how much of it training saw."""
+        partly = [c.name for c in self.unseen if isinstance(c, Levels) and c.name == "full"]
+        unseen = {c.name: "all levels" if c.name in partly else "unseen" for c in self.unseen}
+        return {self.seen.name: "seen"} | unseen
+
     def find(self, background: str | None = None, levels: str | None = None) -> Condition:
         """By default the one that the run trains on."""
         s = self._settings

@@ -38,7 +38,7 @@ def write_clip(path: Path, evaluation: Evaluation) -> None:
         container.mux(stream.encode())
 
 
-def write_curve(path: Path, history: History, title: str) -> None:
+def write_curve(path: Path, history: History, title: str, remarks: dict[str, str]) -> None:
     from matplotlib.figure import Figure  # Slow to import, and needed only at the end.
 
     figure = Figure(figsize=(7, 4), layout="constrained")
@@ -54,7 +54,7 @@ def write_curve(path: Path, history: History, title: str) -> None:
         axes.fill_between(
             frames, mean - spread, mean + spread, color=lines[-1].get_color(), alpha=0.15
         )
-        labels.append(f"{condition} ({'seen' if len(labels) == 1 else 'unseen'})")
+        labels.append(f"{condition} ({remarks[condition]})")
     for text in axes.legend(lines, labels).get_texts():
         text.set_parse_math(False)
     axes.set(title=title, xlabel="frames", ylabel="return (mean and deviation over episodes)")

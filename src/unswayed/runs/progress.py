@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Column
 
 LINE_SECONDS = 15.0
-SPEED_WINDOW_SECONDS = 30
+SPEED_SAMPLES = 30
 
 Reporter = Callable[[int, dict[str, float]], None]
 """Takes the frames so far and the latest return in each condition."""
@@ -29,15 +29,20 @@ def showing_progress(start: int, budget: int) -> Iterator[Reporter]:
         disable=not terminal,
     )
     task = bar.add_task("starting", total=budget, completed=start)
-    samples = deque([(time.monotonic(), start)], maxlen=SPEED_WINDOW_SECONDS)
-    printed = samples[0][0] - LINE_SECONDS
+    samples = deque([(time.monotonic(), start)], maxlen=SPEED_SAMPLES)
+    shown = samples[0][0]
+    printed = shown - LINE_SECONDS
 
     def report(frames: int, returns: dict[str, float]) -> None:
-        nonlocal printed
+        nonlocal shown, printed
         now = time.monotonic()
-        if now - samples[-1][0] < 1 and frames < budget:
+        finishing = frames >= budget > samples[-1][1]
+        if now - shown < 1 and not finishing:
             return
-        samples.append((now, frames))
+        shown = now
+        # No frames pass while a rollout is learnt from, and the speed must span that time too.
+        if frames > samples[-1][1]:
+            samples.append((now, frames))
         speed = (frames - samples[0][1]) / (now - samples[0][0])
         left = timedelta(seconds=round(max(0, budget - frames) / speed)) if speed else "?"
         parts = [f"{frames:,}/{budget:,} frames", f"{speed:,.0f}/s", f"{left} left"]
@@ -49,7 +54,7 @@ def showing_progress(start: int, budget: int) -> Iterator[Reporter]:
             ]
         )
         bar.update(task, completed=frames, description=line)
-        if not terminal and (now - printed >= LINE_SECONDS or frames >= budget):
+        if not terminal and (now - printed >= LINE_SECONDS or finishing):
             printed = now
             print(line, flush=True)
 

@@ -25,6 +25,7 @@ class Run:
         settings: Settings,
         training: Training,
         conditions: Conditions,
+        remarks: dict[str, str],
         evaluator: Evaluator,
         history: History,
         folder: RunFolder | None,
@@ -32,6 +33,7 @@ class Run:
     ) -> None:
         self._settings, self._training, self._evaluator = settings, training, evaluator
         self._history, self._folder, self._save = history, folder, save
+        self._remarks = remarks
         self._conditions = [conditions.seen, *conditions.unseen] if settings.eval_episodes else []
         for condition in self._conditions:
             evaluator.prepare(condition, settings.eval_episodes)
@@ -121,4 +123,4 @@ class Run:
             for result in results:
                 write_clip(self._folder.path / f"clip-{result.condition}.mp4", result)
             title = f"{s.env}, {s.method} on {s.learner}, {s.preset}, seed {s.seed}"
-            write_curve(self._folder.curve, self._history, title)
+            write_curve(self._folder.curve, self._history, title, self._remarks)
