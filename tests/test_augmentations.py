@@ -22,7 +22,7 @@ OVERLAYS = textures(16)
 
 def maker(plan=None, grayscale_probability=1):
     kinds = augmentations.augmentations(
-        4, grayscale_probability, OVERLAYS.to((plan or Plan(CPU)).device)
+        (4, 4), grayscale_probability, OVERLAYS.to((plan or Plan(CPU)).device)
     )
     return ViewMaker(plan or Plan(CPU, tuned=True), kinds)
 

@@ -121,7 +121,7 @@ def test_train_resume_and_eval(tmp_path, capsys):
     }
     assert main(["eval", str(tmp_path), "--levels", "full", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["condition"] == "full"
-    for flags, cause in [("--background photos", "own backgrounds"), ("--levels tset", "test")]:
+    for flags, cause in [("--background photos", "takes no background"), ("--levels tset", "test")]:
         assert main(["eval", str(tmp_path), *flags.split()]) == 1
         assert cause in capsys.readouterr().err
     assert main(["train", "--env", "procgen/maze", "--learner", "sac"]) == 1

@@ -1,6 +1,6 @@
 """The Python interface, after Stable-Baselines3's."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import cached_property, partial
@@ -16,12 +16,12 @@ from unswayed.errors import UnswayedError
 from unswayed.methods import find_method, refusal
 from unswayed.networks import Networks
 from unswayed.nn.encoders import suits_winograd
-from unswayed.nn.observations import Spec
+from unswayed.nn.observations import Observation, Spec
 from unswayed.objectives.base import Objective
 from unswayed.own_code import is_own, name_of
 from unswayed.runs.adaptation import AdaptingPolicy
 from unswayed.runs.checkpoint import read_checkpoint, write_checkpoint
-from unswayed.runs.conditions import OWN_ENV, Conditions, Envs, OwnEnv, settle_conditions
+from unswayed.runs.conditions import OWN_ENV, Conditions, Envs, OwnEnv, conditions_of
 from unswayed.runs.evaluation import Evaluation, Evaluator
 from unswayed.runs.folder import RunFolder
 from unswayed.runs.logs import History
@@ -68,10 +68,25 @@ class Agent:
         if out is not None:
             self._folder = RunFolder(Path(out), self.settings)
             self._folder.check()
-        spaces = self._envs.single_observation_space, self._envs.single_action_space
-        self._build(Spec.of(*spaces, self.settings.frame_stack, self.settings.frame_size))
-        if self._folder and self._folder.checkpoint.exists():
-            self._restore(read_checkpoint(self._folder.checkpoint))
+        file = self._folder.checkpoint if self._folder else None
+        state = read_checkpoint(file) if file and file.exists() else None
+        if state and own_env is None:
+            self._build(Spec(**state["spec"]))  # So a finished run needs no simulator.
+        else:
+            spaces = self._envs.single_observation_space, self._envs.single_action_space
+            self._build(Spec.of(*spaces, self.settings.frame_stack, self.settings.frame_size))
+        if state:
+            self._restore(state)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Leaves a CARLA server as it was found. The end of the program does so too."""
+        self._conditions.close()
 
     @classmethod
     def load(
@@ -82,6 +97,7 @@ class Agent:
         *,
         method: str | type | None = None,
         encoder: str | type | None = None,
+        carla: Mapping[str, Any] | None = None,
     ) -> Self:
         """Opens a checkpoint or a run folder. It imports no code but that which you name here.
 
@@ -91,9 +107,11 @@ class Agent:
             device: auto, cpu, cuda or cuda:N.
             method: The run's method, if that was your own. Only learning needs it.
             encoder: The run's encoder, if that was your own.
+            carla: Changes to the server's settings, such as its `port`.
         """
         state = read_checkpoint(Path(path))
         values = state["settings"] | {"device": device, "render_device": None}
+        values["carla"] = {**values.get("carla", {}), **(carla or {})}
         saved = validate(values)
         if env is not None and saved.env != OWN_ENV:
             raise UnswayedError(f"this run is on {saved.env}, so it loads without `env`")
@@ -156,14 +174,12 @@ class Agent:
 
     def predict(self, observation: Any, deterministic: bool = True) -> tuple[np.ndarray, None]:
         """The action, in the env's bounds, for one stack of frames or for a batch of stacks."""
-        single = self.spec.is_single(observation)
-        if single and isinstance(observation, Mapping):
-            observation = {name: [part] for name, part in observation.items()}
-        elif single:
-            observation = [observation]
-        act = on_bytes(partial(self.networks.learner.act, deterministic=deterministic), self.plan)
-        actions = self.spec.to_env(act(self.spec.read(observation, self.spec.frame_stack)))
-        return actions[0] if single else actions, None
+        act = partial(self.networks.learner.act, deterministic=deterministic)
+        return self.spec.to_env(self._apply(act, observation)), None
+
+    def encode(self, observation: Any) -> np.ndarray:
+        """The latent that the policy reads, for what `predict` takes."""
+        return self._apply(self.networks.learner.latent, observation)
 
     def evaluate(
         self,
@@ -171,9 +187,10 @@ class Agent:
         episodes: int | None = None,
         *,
         levels: str | None = None,
+        weather: str | None = None,
         adapt: bool = True,
     ) -> Evaluation:
-        """Scores the policy, by default on the background or the Procgen levels of its training.
+        """Scores the policy, by default in the background, levels or weather of its training.
 
         Actions are deterministic, except on Procgen. A method that adapts, as PAD does, adapts
         copies of the agent, unless `adapt` is False.
@@ -181,7 +198,8 @@ class Agent:
         episodes = (self.settings.eval_episodes or 10) if episodes is None else episodes
         if episodes < 1:
             raise UnswayedError(f"episodes must be at least 1, got {episodes}")
-        condition = self._conditions.find(None if background is None else str(background), levels)
+        background = None if background is None else str(background)
+        condition = self._conditions.find(background=background, levels=levels, weather=weather)
         with thread_share(self.settings.threads) as share:
             if adapt and self._adapts:
                 self._need_method()
@@ -209,12 +227,12 @@ class Agent:
         write_checkpoint(file, state)
 
     def _configure(self, settings: Settings, own_env: OwnEnv | None) -> None:
-        self.settings = settle_conditions(settings)
+        self._conditions = conditions_of(settings, own_env)
+        self.settings = self._conditions.settings
         self.history = {"train": [], "eval": []}
         self._device = find_device(settings.device)
         if settings.render_device:
             find_device(settings.render_device)
-        self._conditions = Conditions(self.settings, own_env)
         self._folder = None
         self._folder_saved_at: int | None = None
         self._saved: dict[str, Any] | None = None
@@ -233,6 +251,15 @@ class Agent:
         self._evaluator = Evaluator(
             self._conditions, spec, self._policy(True), s.seed, self._device
         )
+
+    def _apply(self, network: Callable[[Observation], Any], observation: Any) -> np.ndarray:
+        single = self.spec.is_single(observation)
+        if single and isinstance(observation, Mapping):
+            observation = {name: [part] for name, part in observation.items()}
+        elif single:
+            observation = [observation]
+        outputs = on_bytes(network, self.plan)(self.spec.read(observation, self.spec.frame_stack))
+        return outputs[0] if single else outputs
 
     def _policy(self, adapt: bool) -> Policy:
         deterministic = not self._conditions.sampled

@@ -14,3 +14,7 @@ def unknown(what: str, name: str, known: Iterable[str]) -> UnswayedError:
     if near := get_close_matches(name, known, n=3, cutoff=0.75):
         return UnswayedError(f"unknown {what} {name!r}. Did you mean {' or '.join(near)}?")
     return UnswayedError(f"unknown {what} {name!r}. Choose from: {', '.join(known)}.")
+
+
+class SimulatorLost(UnswayedError):
+    """The simulator stopped answering. What was learnt is sound, so a run saves before it ends."""

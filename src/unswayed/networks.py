@@ -58,7 +58,8 @@ class Networks(nn.Module):
         s, method = self._settings, self.method
         overlaid = any("overlay" in v.strong for stage in stages for v in stage.views.values())
         overlays = self._overlays.pictures if overlaid else None
-        kinds = augmentations(s.shift, method.grayscale_probability, overlays)
+        reach = s.shift, s.shift if s.side_shift is None else s.side_shift
+        kinds = augmentations(reach, method.grayscale_probability, overlays)
         return Engine(stages, plan, kinds, s.seed, method.choose)
 
     def weights(self) -> dict[str, Tensor]:

@@ -16,7 +16,10 @@ from pydantic import (
 )
 
 from unswayed.engine.hardware import EngineSettings
-from unswayed.envs.procgen import RANGE, UnseenLevels, is_procgen
+from unswayed.envs import scenery_of
+from unswayed.envs.driving.simulator import CarlaSettings
+from unswayed.envs.driving.task import Reward
+from unswayed.envs.procgen import RANGE, UnseenLevels
 from unswayed.errors import UnswayedError, unknown
 from unswayed.learners.ppo import PPOSettings
 from unswayed.learners.sac import SACSettings
@@ -34,13 +37,14 @@ from unswayed.presets import preset_layers
 from unswayed.section import Section
 
 MAY_CHANGE = {"frames", "device", "render_device", "threads", "checkpoint_seconds"}
+MAY_CHANGE |= {f"carla.{name}" for name in CarlaSettings.model_fields}
 """What may differ when a run is resumed."""
 TEXTURES = "textures"
 
 
 class Settings(Section):
     env: str = "demo/chase"
-    """demo/chase, dmc/DOMAIN-TASK, procgen/GAME or procgen/GAME-hard."""
+    """demo/chase, dmc/DOMAIN-TASK, procgen/GAME, procgen/GAME-hard, drive/highway, carla/town04."""
     method: str = "spd"
     """What is added to the learner: spd, rair, none, rad, drq, curl, soda, pad, svea, drac,
     ucb-drac, or your own module:Class. By default spd, or rair on Procgen."""
@@ -60,6 +64,12 @@ class Settings(Section):
     """Procgen: how many levels to train on. By default 200, or 500 of a hard game."""
     test_levels: tuple[UnseenLevels, ...] | None = None
     """Procgen: the levels to evaluate on, beside those. By default test."""
+    weather: str | None = None
+    """Driving: changing (the default), clear, dusk or storm."""
+    test_weather: tuple[str, ...] | None = None
+    """Driving: unseen weathers to evaluate in. By default dusk and storm."""
+    reward: Reward = "speed"
+    """Driving: speed pays for progress, and lane for progress near a lane's centre."""
     overlay: str = TEXTURES
     """What the overlay augmentation blends in: textures, photos, or your own images or videos."""
     frames: PositiveInt = 500_000
@@ -76,7 +86,7 @@ class Settings(Section):
     action_repeat: PositiveInt | None = None
     """Frames that each action is held for. By default the SPD paper's for the domain."""
     render_size: int = Field(default=84, ge=8, le=2048)
-    """Height and width at which frames are drawn."""
+    """Height and width at which each camera's frames are drawn."""
     frame_size: PositiveInt = 84
     """Height to which frames are averaged down for the agent."""
     frame_stack: PositiveInt = Field(default=3, le=64)
@@ -98,6 +108,8 @@ class Settings(Section):
     """SAC and TD3: steps of reward in the critic's target."""
     shift: NonNegativeInt = Field(default=4, le=2048)
     """The random shift's reach, in pixels."""
+    side_shift: NonNegativeInt | None = Field(default=None, le=2048)
+    """Its reach to the sides, where that differs."""
 
     eval_every: NonNegativeInt = 50_000
     """Frames between evaluations. 0 evaluates only at the end."""
@@ -120,6 +132,7 @@ class Settings(Section):
     drac: DrACSettings = DrACSettings()
     options: dict[str, str | bool | int | float] = {}  # noqa: RUF012 (Pydantic copies it.)
     """The settings of a method of your own, as NAME VALUE pairs."""
+    carla: CarlaSettings = CarlaSettings()
     engine: EngineSettings = EngineSettings()
 
     _class_by_name = field_validator("method", mode="before")(name_of)
@@ -129,7 +142,9 @@ class Settings(Section):
     def _path_as_text(cls, value: Any) -> Any:
         return str(value) if isinstance(value, PathLike) else value
 
-    @field_validator("test_background", "augmentation", "test_levels", mode="before")
+    @field_validator(
+        "test_background", "augmentation", "test_levels", "test_weather", mode="before"
+    )
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         value = [value] if isinstance(value, str | PathLike) else value
@@ -140,12 +155,13 @@ def resolve(*layers: Mapping[str, Any]) -> Settings:
     """The preset that `layers` name, overridden by each of them in turn."""
     named = _merge(*layers)
     given = validate(named)
-    on_procgen = is_procgen(given.env)
+    on_procgen = scenery_of(given.env) == "levels"
     method = "rair" if on_procgen and "method" not in named else given.method
     needs_ppo = on_procgen or method in ("drac", "ucb-drac")
     learner = "ppo" if needs_ppo and "learner" not in named else given.learner
     facts = {"env": given.env, "method": method, "learner": learner}
-    return validate(_merge(*preset_layers(given.preset, facts), *layers, facts))
+    case = facts | {"scenery": scenery_of(given.env)}
+    return validate(_merge(*preset_layers(given.preset, case), *layers, facts))
 
 
 def validate(values: Mapping[str, Any]) -> Settings:

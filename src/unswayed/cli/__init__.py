@@ -11,7 +11,8 @@ from unswayed.errors import UnswayedError
 
 COMMANDS = {
     "train": "train an agent, or resume its run",
-    "eval": "score a trained agent on a background, or on Procgen levels",
+    "eval": "score a trained agent in the scenery that you name",
+    "distance": "measure how far driving agents' latents move with the scenery",
     "bench": "time the simulator, the learners and the methods against their references",
 }
 

@@ -7,7 +7,8 @@ from statistics import pstdev
 import tyro
 
 from unswayed.agent import Agent
-from unswayed.cli.flags import JsonFlag
+from unswayed.cli.flags import JsonFlag, server
+from unswayed.envs.driving.task import mean_summary
 from unswayed.errors import UnswayedError
 from unswayed.runs.pictures import check_clip_path, write_clip
 
@@ -17,11 +18,14 @@ def evaluate(
     /,
     background: str | None = None,
     levels: str | None = None,
+    weather: str | None = None,
     episodes: int | None = None,
     video: Path | None = None,
     adapt: bool = True,
     method: str | None = None,
     encoder: str | None = None,
+    carla_host: str | None = None,
+    carla_port: int | None = None,
     device: str = "auto",
     as_json: JsonFlag = False,
 ) -> None:
@@ -32,11 +36,14 @@ def evaluate(
         background: none, simple, photos, or a video, an image or a folder. By default the one
             that the agent trained on.
         levels: On Procgen: train (the default), validation, test or full.
+        weather: In driving: changing, clear, dusk or storm. By default that of training.
         episodes: By default as many as in the run's own evaluations.
         video: A new file for a clip of the first episodes.
         adapt: Whether a method that adapts within an episode, as PAD does, may do so.
         method: The run's module:Class, if it is your own and it adapts.
         encoder: The run's module:Class, if it is your own. A checkpoint alone imports no code.
+        carla_host: By default the run's.
+        carla_port: By default the run's.
         device: auto, cpu, cuda or cuda:N.
         as_json: Print one JSON object.
     """
@@ -44,18 +51,24 @@ def evaluate(
         check_clip_path(video)
         if video.exists():
             raise UnswayedError(f"{video} exists already. Choose another --video.")
-    agent = Agent.load(run, device=device, method=method, encoder=encoder)
-    result = agent.evaluate(background, episodes, levels=levels, adapt=adapt)
+    carla = server(carla_host, carla_port)
+    with Agent.load(run, device=device, method=method, encoder=encoder, carla=carla) as agent:
+        result = agent.evaluate(background, episodes, levels=levels, weather=weather, adapt=adapt)
+    driving = {"episodes": result.summaries} if any(result.summaries) else {}
     if as_json:
         about = {"env": agent.settings.env, "frames": agent.frames, "condition": result.condition}
         scores = {"mean_return": result.mean_return, "returns": result.returns}
-        print(json.dumps(about | {"adapted": result.adapted} | scores))
+        print(json.dumps(about | {"adapted": result.adapted} | scores | driving))
     else:
         print(
             f"{agent.settings.env} on {result.condition}{', adapted' if result.adapted else ''}: "
             f"return {result.mean_return:.1f}, "
             f"deviation {pstdev(result.returns):.1f} over {len(result.returns)} episodes"
         )
+        if driving:
+            print(
+                ", ".join(f"{k} {mean:.3g}" for k, mean in mean_summary(result.summaries).items())
+            )
     if video:
         write_clip(video, result)
 

@@ -13,19 +13,24 @@ from rich.table import Table
 from rich.text import Text
 
 from unswayed.agent import Agent
+from unswayed.envs import scenery_of
 from unswayed.envs.backgrounds import Background
-from unswayed.envs.procgen import is_procgen
 from unswayed.runs.interrupts import Interrupted
 from unswayed.runs.logs import latest_returns
 from unswayed.settings import Settings, explain, read_settings_file, resolve
 
-LISTS = ("test_background", "test_levels", "augmentation")
+LISTS = ("test_background", "test_levels", "test_weather", "augmentation")
 """Flags that add up when they are repeated."""
 
 
 def main(arguments: list[str]) -> None:
     settings, out = parse(arguments)
-    agent = Agent(**settings.model_dump(), out=out)
+    with Agent(**settings.model_dump(), out=out) as agent:
+        train(agent, out)
+
+
+def train(agent: Agent, out: Path) -> None:
+    settings = agent.settings
     if agent.finished:
         print(f"{out} is finished, at {agent.frames:,} frames.")
     else:
@@ -57,7 +62,7 @@ def parse(arguments: list[str]) -> tuple[Settings, Path]:
     flags = {name: value for name, value in flags.items() if value is not None}
     defaults = resolve(read_settings_file(file) if file else {}, flags)
 
-    def train(
+    def command(
         out: Path | None = None,
         config: Path | None = None,
         settings: Annotated[Settings, tyro.conf.arg(name="")] = defaults,
@@ -72,14 +77,18 @@ def parse(arguments: list[str]) -> tuple[Settings, Path]:
         return settings, out or default_folder(settings)
 
     try:
-        return tyro.cli(train, args=arguments, prog="unswayed train")
+        return tyro.cli(command, args=arguments, prog="unswayed train")
     except ValidationError as error:
         raise explain(error) from None
 
 
 def default_folder(s: Settings) -> Path:
     learner = [] if s.learner == "sac" else [s.learner]
-    scenery = [] if is_procgen(s.env) else [Background.parse(s.background).name]
+    names = {
+        "background": [Background.parse(s.background).name],
+        "weather": [s.weather or "changing"],
+    }
+    scenery = names.get(scenery_of(s.env), [])
     method = s.method.rpartition(":")[2]
     parts = [s.env.replace("/", "-"), method, *s.augmentation, *learner, s.preset, *scenery]
     return Path("runs", "-".join([*parts, f"seed{s.seed}"]))

@@ -7,6 +7,22 @@ from unswayed.errors import UnswayedError
 if TYPE_CHECKING:
     from unswayed.envs.single import SingleEnv
 
+SCENERY = {"procgen": "levels", "drive": "weather", "carla": "weather"}
+
+
+def scenery_of(env_id: str) -> str:
+    """What tells this env's conditions apart: `background`, `levels` or `weather`."""
+    return SCENERY.get(env_id.partition("/")[0], "background")
+
+
+def check_scenery(env_id: str, **given: object) -> None:
+    for kind, value in given.items():
+        absent = value is None or (kind, value) == ("background", "none")
+        if not absent and kind != scenery_of(env_id):
+            raise UnswayedError(
+                f"{env_id} takes no {kind}. Its scenery is set by its {scenery_of(env_id)}."
+            )
+
 
 def make(
     env_id: str = "demo/chase",
@@ -17,49 +33,65 @@ def make(
     action_repeat: int | None = None,
     device: str = "cpu",
     levels: str | None = None,
+    weather: str | None = None,
+    reward: str = "speed",
+    carla: dict[str, Any] | None = None,
 ) -> "SingleEnv":
     """A Gymnasium env whose observations are the last `frame_stack` RGB frames, channels first.
 
     Args:
-        env_id: `demo/chase`, `dmc/DOMAIN-TASK`, `procgen/GAME` or `procgen/GAME-hard`.
-        background: `none`, `simple` (the default), `photos`, or the path of a video, an image or a
-            folder. The ending `:grey` or `:colour` sets its tone. Procgen keeps its own.
-        size: Height and width of a frame: by default 84, and on Procgen always 64.
+        env_id: `demo/chase`, `dmc/DOMAIN-TASK`, `procgen/GAME`, `procgen/GAME-hard`,
+            `drive/highway` or `carla/town04`.
+        background: For the first two: `none`, `simple` (the default), `photos`, or the path of a
+            video, an image or a folder. The ending `:grey` or `:colour` sets its tone.
+        size: Height and width of a camera's frame: by default 84, and on Procgen always 64.
         frame_stack: Frames in an observation, oldest first: by default 3, or 1 on Procgen.
         action_repeat: Simulator frames per step. The default is the SPD paper's.
         device: Where frames are drawn.
         levels: On Procgen: `train` (the default), `validation`, `test` or `full`.
+        weather: In driving: `changing` (the default), `clear`, `dusk` or `storm`.
+        reward: In driving: `speed` or `lane`.
+        carla: The server's `host`, `port` and other settings.
     """
-    from unswayed.envs import procgen
-    from unswayed.envs.backgrounds import Background
     from unswayed.envs.single import SingleEnv
 
     counts = {"size": size, "frame_stack": frame_stack, "action_repeat": action_repeat}
     for name, count in counts.items():
         if count is not None and count < 1:
             raise UnswayedError(f"{name} must be at least 1, got {count}")
+    check_scenery(env_id, background=background, levels=levels, weather=weather)
+    kind = scenery_of(env_id)
+    size = size or (64 if kind == "levels" else 84)
+    frame_stack = frame_stack or (1 if kind == "levels" else 3)
+    settings: dict[str, Any] = {"render_size": size, "frame_stack": frame_stack}
     env: Any
-    if procgen.is_procgen(env_id):
-        procgen.check_fixed(background, size, action_repeat)
-        chosen = procgen.Levels.named(levels or "train", env_id)
-        env = SingleEnv(procgen.ProcgenBatch(env_id, chosen, 1), frame_stack or 1)
-        env.unswayed_settings = {"env": env_id, "frame_stack": frame_stack or 1}
-        env.unswayed_levels = chosen.name
-        return env
-    if levels is not None:
-        raise UnswayedError(f"only Procgen has levels. {env_id} takes a background.")
+    if kind == "levels":
+        from unswayed.envs.procgen import Levels, ProcgenBatch, check_fixed
 
-    from unswayed.envs.control.batch import ControlBatch
+        check_fixed(size, action_repeat)
+        env = SingleEnv(
+            ProcgenBatch(env_id, Levels.named(levels or "train", env_id), 1), frame_stack
+        )
+        env.unswayed_levels = levels or "train"
+    elif kind == "weather":
+        from unswayed.envs.driving import open_simulator
+        from unswayed.envs.driving.batch import DrivingBatch
+        from unswayed.envs.driving.simulator import CarlaSettings
+        from unswayed.envs.driving.weather import Climate
 
-    scenery = Background.parse("simple" if background is None else str(background))
-    batch = ControlBatch(env_id, scenery, 1, size or 84, action_repeat, device)
-    env = SingleEnv(batch, frame_stack or 3)
-    env.physics = batch.simulators[0].env.physics
-    env.unswayed_settings = {
-        "env": env_id,
-        "background": str(scenery),
-        "render_size": size or 84,
-        "frame_stack": frame_stack or 3,
-        "action_repeat": action_repeat,
-    }
+        climate, server = Climate.named(weather or "changing"), CarlaSettings(**carla or {})
+        simulator = open_simulator(env_id, 1, size, device, server)
+        env = SingleEnv(DrivingBatch(simulator, climate, size, action_repeat, reward), frame_stack)
+        env.simulator = simulator
+        settings |= {"weather": climate.name, "reward": reward, "carla": server.model_dump()}
+    else:
+        from unswayed.envs.backgrounds import Background
+        from unswayed.envs.control.batch import ControlBatch
+
+        scenery = Background.parse("simple" if background is None else str(background))
+        batch = ControlBatch(env_id, scenery, 1, size, action_repeat, device)
+        env = SingleEnv(batch, frame_stack)
+        env.physics = batch.simulators[0].env.physics
+        settings["background"] = str(scenery)
+    env.unswayed_settings = settings | {"env": env_id, "action_repeat": action_repeat}
     return env

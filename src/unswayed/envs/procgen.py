@@ -38,14 +38,8 @@ DEBIAN_PACKAGES = {
 UnseenLevels = Literal["validation", "test", "full"]
 
 
-def is_procgen(env_id: str) -> bool:
-    return env_id.startswith("procgen/")
-
-
-def check_fixed(background: object, size: int | None, action_repeat: int | None) -> None:
-    if background not in (None, "none"):
-        raise UnswayedError("Procgen draws its own backgrounds. It is tested on unseen levels.")
-    if size not in (None, SIZE) or action_repeat not in (None, 1):
+def check_fixed(size: int, action_repeat: int | None) -> None:
+    if size != SIZE or action_repeat not in (None, 1):
         raise UnswayedError(f"Procgen draws {SIZE}x{SIZE} frames, and repeats no action")
 
 

@@ -35,6 +35,9 @@ class SingleEnv(gym.Env[np.ndarray, Any]):
     def render(self) -> Any:
         return self._stack[-3:].transpose(1, 2, 0).copy()
 
+    def close(self) -> None:
+        self._batch.close_extras()
+
 
 def _only(info: dict[str, np.ndarray]) -> dict[str, Any]:
-    return {name: values.item() for name, values in info.items()}
+    return {name: values.item() for name, values in info.items() if values[0] is not None}

@@ -26,6 +26,11 @@ class Learner(nn.Module):
     def act(self, observation: Observation, deterministic: bool) -> Tensor:
         raise NotImplementedError
 
+    def latent(self, observation: Observation) -> Tensor:
+        """What the deterministic policy reads."""
+        encoder, projection = self.trained_encoder()
+        return projection(encoder(observation))
+
     def explore(self, observation: Observation) -> dict[str, Tensor]:
         """An `action` for training, and whatever its buffer must record with it."""
         return {"action": self.act(observation, deterministic=False)}

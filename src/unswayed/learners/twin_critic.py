@@ -5,6 +5,7 @@ The actor reads the encoder's features and never moves them.
 
 import copy
 from functools import partial
+from typing import Any
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -102,6 +103,10 @@ class TwinCritic(Learner):
     def trained_encoder(self) -> tuple[Encoder, nn.Module]:
         return self.critic.encoder, self.critic.projection
 
+    def latent(self, observation: Observation) -> Tensor:
+        encoder, actor = self._policy(averaged=True)
+        return actor.projection(encoder(observation))
+
     def adopt_average(self) -> None:
         if self.average:
             self.average.adopt()
@@ -151,6 +156,9 @@ class TwinCritic(Learner):
         return Loss(loss, {"target": batch.mean(target)}, shared={"features": features[0]})
 
     def _actor_output(self, observation: Observation, averaged: bool) -> Tensor:
-        latest = self.critic.encoder, self.actor
-        encoder, actor = self.average.copy if averaged and self.average else latest
+        encoder, actor = self._policy(averaged)
         return actor(encoder(observation), self._vectors(observation))
+
+    def _policy(self, averaged: bool) -> Any:
+        """Its encoder and its actor."""
+        return self.average.copy if averaged and self.average else (self.critic.encoder, self.actor)

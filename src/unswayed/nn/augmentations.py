@@ -37,13 +37,13 @@ class Augmentation(NamedTuple):
 
 
 def augmentations(
-    shift_reach: int, grayscale_probability: float = 1, overlays: Tensor | None = None
+    shift_reach: tuple[int, int], grayscale_probability: float = 1, overlays: Tensor | None = None
 ) -> dict[str, Augmentation]:
-    """By kind. `overlays` are pictures in bytes, (count, 3, height, width)."""
+    """By kind. The reach is down and across. `overlays` are bytes, (count, 3, height, width)."""
     shifting = Augmentation(partial(draw_shift, reach=shift_reach), move, on_bytes=True)
     still = Augmentation(lambda stacks: (), lambda stacks: stacks, on_bytes=True)
     kinds = {
-        "shift": shifting if shift_reach else still,
+        "shift": shifting if any(shift_reach) else still,
         "crop": Augmentation(draw_crop, move, on_bytes=True),
         "grayscale": Augmentation(partial(draw_chosen, share=grayscale_probability), grayscale),
         "color-jitter": Augmentation(draw_jitter, jitter),
@@ -58,17 +58,18 @@ def augmentations(
     return kinds
 
 
-def draw_shift(stacks: Tensor, reach: int) -> tuple[Tensor]:
+def draw_shift(stacks: Tensor, reach: tuple[int, int]) -> tuple[Tensor]:
     """The same as padding with the edge, and cropping back to size."""
     batch, _, height, width = stacks.shape
-    down, right = torch.randint(-reach, reach + 1, (2, batch, 1), device=stacks.device)
+    down, right = (torch.randint(-far, far + 1, (batch, 1), device=stacks.device) for far in reach)
     rows = (torch.arange(height, device=stacks.device) + down).clamp(0, height - 1)
     columns = (torch.arange(width, device=stacks.device) + right).clamp(0, width - 1)
     return ((rows[:, :, None] * width + columns[:, None, :]).flatten(1),)
 
 
 def draw_crop(stacks: Tensor) -> tuple[Tensor]:
-    return draw_shift(stacks, round(12 / 64 * stacks.shape[2]))
+    reach = round(12 / 64 * stacks.shape[2])
+    return draw_shift(stacks, (reach, reach))
 
 
 def draw_rotation(stacks: Tensor) -> tuple[Tensor]:

@@ -1,7 +1,8 @@
 """Scores a policy on episodes that are fixed in advance, many at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,6 +27,8 @@ class Evaluation:
     fps: float
     adapted: bool = False
     """Whether the policy went on learning within each episode, so this is not zero-shot."""
+    summaries: list[dict[str, Any]] = field(default_factory=list)
+    """Of each episode. They are empty but in driving."""
 
     @property
     def mean_return(self) -> float:
@@ -60,6 +63,7 @@ class Evaluator:
         stepper, policy = self.prepare(condition, episodes), policy or self._policy
         count = stepper.envs.num_envs
         returns: list[float] = []
+        summaries: list[dict[str, Any]] = []
         clips: list[list[np.ndarray]] = [[] for _ in range(min(count, episodes, 4))]
         # Sampled actions and adaptation draw from a stream that training does not share.
         with RandomStream(self._device, derive_seed(self._seed, "evaluation draws")).in_use():
@@ -67,11 +71,14 @@ class Evaluator:
                 numbers = np.arange(first, first + count)
                 stepper.reset([derive_seed(self._seed, "evaluation", int(n)) for n in numbers])
                 wanted = numbers < episodes
-                totals = self._play(stepper, policy, wanted, [] if first else clips, each_step)
+                totals, told = self._play(
+                    stepper, policy, wanted, [] if first else clips, each_step
+                )
                 returns += totals[wanted].tolist()
+                summaries += [told.get(env, {}) for env in np.flatnonzero(wanted).tolist()]
         frames = [frame for clip in clips for frame in clip][:CLIP_STEPS]
         fps = stepper.envs.metadata.get("render_fps") or 30
-        return Evaluation(condition.name, returns, frames, fps, policy.adapts)
+        return Evaluation(condition.name, returns, frames, fps, policy.adapts, summaries)
 
     def _play(
         self,
@@ -80,9 +87,9 @@ class Evaluator:
         running: np.ndarray,
         clips: list[list[np.ndarray]],
         each_step: Callable[[], None],
-    ) -> np.ndarray:
-        """The return of one episode in each running env. The others are stepped idly."""
-        totals = np.zeros(len(running))
+    ) -> tuple[np.ndarray, dict[int, dict[str, Any]]]:
+        """The return and summary of one episode in each running env. The others step idly."""
+        totals, summaries = np.zeros(len(running)), dict[int, dict[str, Any]]()
         actions = np.zeros((len(running), self._spec.action_size), np.float32)
         policy.reset()
         while running.any():
@@ -94,6 +101,7 @@ class Evaluator:
             step = stepper.step(actions)
             policy.observe(step)
             totals += running * step.reward
+            summaries |= {env: told for env, told in step.summaries.items() if running[env]}
             running = running & ~step.ended
         policy.reset()
-        return totals
+        return totals, summaries

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from unswayed.envs.procgen import is_procgen
 from unswayed.errors import UnswayedError
 from unswayed.runs.checkpoint import FILE_NAME, FORMAT_VERSION
 from unswayed.runs.files import SCRATCH_PREFIX, replacing
@@ -18,6 +17,7 @@ from unswayed.settings import MAY_CHANGE, Settings, flatten, validate
 
 LOCK_NAME = ".lock"
 VERSIONS_OF = ("unswayed", "torch", "numpy", "gymnasium", "mujoco", "mujoco-warp", "dm-control")
+EXTRAS = {"procgen": ["envpool"], "carla": ["carla"]}
 
 
 class RunFolder:
@@ -84,7 +84,7 @@ class RunFolder:
         return self.checkpoint.stat().st_mtime_ns if self.checkpoint.exists() else None
 
     def write_config(self, settings: Settings) -> None:
-        packages = (*VERSIONS_OF, "envpool") if is_procgen(settings.env) else VERSIONS_OF
+        packages = (*VERSIONS_OF, *EXTRAS.get(settings.env.partition("/")[0], ()))
         config = {
             "format": FORMAT_VERSION,
             "settings": settings.model_dump(mode="json"),

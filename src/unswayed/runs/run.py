@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from statistics import fmean
 
+from unswayed.errors import SimulatorLost
 from unswayed.runs.conditions import Conditions
 from unswayed.runs.evaluation import Evaluation, Evaluator
 from unswayed.runs.folder import RunFolder
@@ -68,7 +69,7 @@ class Run:
                 self._conclude()
                 if report:
                     report(tally.frames, self._latest)
-            except Interrupted:
+            except (Interrupted, SimulatorLost):
                 self._save()
                 raise
 
@@ -102,6 +103,7 @@ class Run:
                 self._training.position()
                 | {"condition": result.condition, "episode": episode, "return": value}
                 | ({"adapted": 1} if result.adapted else {})
+                | result.summaries[episode]
                 for result in results
                 for episode, value in enumerate(result.returns)
             ]

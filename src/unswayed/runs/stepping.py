@@ -8,6 +8,7 @@ import torch
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
+from unswayed.envs.driving.batch import DrivingBatch
 from unswayed.errors import UnswayedError
 from unswayed.nn.observations import Observation, Spec
 
@@ -25,6 +26,8 @@ class Step(NamedTuple):
     """False where the env spent this step on a reset."""
     began: np.ndarray
     """Where the frame now showing is an episode's first."""
+    summaries: dict[int, dict[str, Any]]
+    """By env, what a driving task says about an episode that has ended."""
 
 
 class Stepper:
@@ -52,6 +55,11 @@ class Stepper:
             for name, newest in self.showing.items()
         )
 
+    @property
+    def displaced(self) -> bool:
+        """Whether the episodes are gone, as when an evaluation has used the same world."""
+        return isinstance(self.envs, DrivingBatch) and self.envs.displaced
+
     def state(self) -> Any:
         return self.envs.state() if hasattr(self.envs, "restore") else None  # type: ignore[attr-defined]
 
@@ -73,7 +81,10 @@ class Stepper:
             raw, _ = self.envs.reset(options={"reset_mask": ended})
         self._show(raw, began)
         frames = real * info.get("frames", 1)
-        return Step(arrival or self.showing, reward, terminated, ended, frames, real, began)
+        told = info["summary"] if isinstance(self.envs, DrivingBatch) else ()
+        summaries = {env: summary for env, summary in enumerate(told) if summary}
+        arrival = arrival or self.showing
+        return Step(arrival, reward, terminated, ended, frames, real, began, summaries)
 
     def _show(self, raw: Any, began: np.ndarray) -> None:
         self.raw, self.showing = raw, self._spec.read(raw)

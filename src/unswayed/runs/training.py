@@ -14,6 +14,7 @@ from unswayed.buffers.base import Buffer, Decision
 from unswayed.buffers.replay import Replay
 from unswayed.buffers.rollout import Rollout
 from unswayed.engine.hardware import Plan
+from unswayed.envs.driving.task import mean_summary
 from unswayed.errors import UnswayedError
 from unswayed.networks import Networks
 from unswayed.nn.observations import Spec
@@ -31,11 +32,12 @@ class Tally:
     steps: int = 0
     episodes: int = 0
     cut_episodes: int = 0
-    """Episodes that a restart ended early, because their env could not be restored."""
+    """Episodes that a restart or an evaluation ended early, as their env could not be restored."""
     seconds: float = 0.0
     running_returns: list[float] = field(default_factory=list)
     recent_returns: list[float] = field(default_factory=list)
     """Of the episodes that ended since the last log row."""
+    recent_summaries: list[dict[str, Any]] = field(default_factory=list)
 
 
 class Training:
@@ -68,6 +70,8 @@ class Training:
         if self.buffer.full:
             self._update()
         else:
+            if self.stepper.displaced:
+                self._cut_episodes()
             decision = self._decide()
             # On a GPU these are only queued, and run while the simulator steps.
             while self.engine.updates < self.buffer.updates_due(self.tally.steps):
@@ -95,8 +99,12 @@ class Training:
         }
         if tally.recent_returns:
             row["return"] = fmean(tally.recent_returns)
+        if tally.recent_summaries:
+            row |= {
+                f"drive/{name}": mean for name, mean in mean_summary(tally.recent_summaries).items()
+            }
         row |= self.engine.logs() | self.buffer.logs() | self._method.logs()
-        tally.recent_returns = []
+        tally.recent_returns, tally.recent_summaries = [], []
         self.engine.clear_logs()
         return row
 
@@ -119,8 +127,7 @@ class Training:
         self._random.load_state_dict(state["random"])
         observation = {name: saved.clone() for name, saved in state["observation"].items()}
         if observation and not self.stepper.restore(state["envs"], observation):
-            self.tally.cut_episodes += self.stepper.envs.num_envs
-            self._begin_episodes()
+            self._cut_episodes()
 
     def _decide(self) -> Decision:
         steps = self.tally.steps
@@ -137,6 +144,10 @@ class Training:
         self.engine.update(self.buffer.minibatch)
         self.buffer.updated()
 
+    def _cut_episodes(self) -> None:
+        self.tally.cut_episodes += self.stepper.envs.num_envs
+        self._begin_episodes()
+
     def _begin_episodes(self) -> None:
         count = self.stepper.envs.num_envs
         first = self.tally.cut_episodes  # New streams after each cut.
@@ -150,6 +161,7 @@ class Training:
         tally = self.tally
         returns = tally.running_returns + step.reward
         tally.recent_returns += returns[step.ended].tolist()
+        tally.recent_summaries += step.summaries.values()
         tally.running_returns = np.where(step.ended, 0.0, returns).tolist()
         tally.frames += int(step.frames.sum())
         tally.steps += int(step.real.sum())

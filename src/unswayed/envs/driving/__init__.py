@@ -1,0 +1,21 @@
+"""One driving task, on CARLA or on a built-in highway."""
+
+from unswayed.envs.driving.simulator import CarlaSettings, Simulator
+from unswayed.errors import unknown
+
+HIGHWAY, CARLA = "drive/highway", "carla/town04"
+
+
+def open_simulator(
+    env_id: str, count: int, size: int, device: str, server: CarlaSettings
+) -> Simulator:
+    """CARLA has one world, whatever the `count`."""
+    if env_id == HIGHWAY:
+        from unswayed.envs.driving.highway import Highway
+
+        return Highway(count, size, device)
+    if env_id == CARLA:
+        from unswayed.envs.driving.carla import Carla
+
+        return Carla(server, size)
+    raise unknown("env", env_id, (HIGHWAY, CARLA))
