@@ -8,11 +8,11 @@ from functools import partial
 from statistics import median
 from typing import Literal
 
-from unswayed.bench import cases
+from unswayed.bench import cases, highway
 from unswayed.bench.timing import Timings
 from unswayed.errors import UnswayedError
 
-Part = Literal["env", "update", "learners", "methods"]
+Part = Literal["env", "highway", "update", "learners", "methods"]
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class Comparison:
 def compare(part: Part, device: str) -> Iterator[Comparison]:
     if part == "env":
         return _compare(cases.our_env, cases.opengl_env, "dm_control with software OpenGL")
+    if part == "highway":
+        return _compare(highway.ours, highway.opengl, "MuJoCo with software OpenGL")
     case, reference_name = {
         "update": (cases.paper_training, "plain float32"),
         "learners": (cases.learners, "Stable-Baselines3"),

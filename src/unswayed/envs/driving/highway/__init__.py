@@ -18,6 +18,12 @@ class World:
         self._looks = stage.dress(self.traffic, np.random.default_rng([1, seed]))
         self.rain_seed = seed
 
+    def pose(self, place: Place, spot: int, looks: int) -> None:
+        start = np.linspace(*road.PLACES[place], SPOTS + 2)[1 + spot]
+        self.traffic.reset(np.random.default_rng(round(start)), start)
+        self.traffic.resize(np.random.default_rng(looks))
+        self.dress(looks)
+
     def fields(self) -> Fields:
         return self._looks | stage.poses(self.traffic) | sky.light(self.weather)
 
@@ -55,11 +61,7 @@ class Highway:
         return self.worlds[world].traffic.tick(control)
 
     def pose(self, world: int, place: Place, spot: int, looks: int) -> None:
-        start = np.linspace(*road.PLACES[place], SPOTS + 2)[1 + spot]
-        traffic = self.worlds[world].traffic
-        traffic.reset(np.random.default_rng(round(start)), start)
-        traffic.resize(np.random.default_rng(looks))
-        self.worlds[world].dress(looks)
+        self.worlds[world].pose(place, spot, looks)
 
     def draw(self) -> np.ndarray:
         self._tracer.upload([world.fields() for world in self.worlds])

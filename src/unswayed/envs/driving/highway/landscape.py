@@ -1,4 +1,4 @@
-"""All that stands still, as one mesh with one texture: a single object is the quickest to trace."""
+"""All that stands still, as one mesh with one texture, which is quicker to trace than many."""
 
 from itertools import pairwise
 
@@ -10,13 +10,10 @@ ROWS, SWATCH, ROAD_COLUMNS, DASH_PERIOD = 48, 32, 256, 12
 COLOURS = {
     "steel": (170, 175, 180),
     "concrete": (190, 185, 175),
-    "paving": (150, 145, 140),
-    "water": (45, 95, 135),
     "tower": (175, 60, 45),
     "trunk": (90, 65, 45),
     "pine": (40, 85, 50),
     "leaves": (75, 120, 50),
-    "hill": (95, 120, 85),
 }
 WALLS = {
     "brick": (165, 95, 75),
@@ -152,9 +149,6 @@ def _countryside(mesh: Mesh, rng: np.random.Generator) -> None:
         else:
             for tip in (height, 1.8):
                 mesh.cone(point, height / 2.6, height / 2, tip, "leaves", sides=6)
-    for angle in np.linspace(-0.3, 2.6, 7):
-        centre = rng.uniform(600, 750) * np.exp(1j * angle)
-        mesh.cone(centre, rng.uniform(170, 240), -0.1, rng.uniform(35, 80), "hill", sides=7)
 
 
 def _town(mesh: Mesh, rng: np.random.Generator) -> None:
@@ -164,22 +158,27 @@ def _town(mesh: Mesh, rng: np.random.Generator) -> None:
             point, direction = _at(along + 9, side * rng.uniform(21, 25))
             height = STOREY * rng.integers(2, 7)
             mesh.block(point, direction, 7 + 6j, (-0.1, height), str(rng.choice(list(WALLS))))
-            ring = [_at(along + s, side * d)[0] for s, d in ((0, 8), (18, 8), (18, 45), (0, 45))]
-            mesh.face([(corner, -0.03) for corner in ring[::side]], "paving")
         mesh.block(*_at(along, (-1) ** (along // 18) * 9.5), 0.12 + 0.12j, (-0.1, 7), "steel")
 
 
 def _bridge(mesh: Mesh) -> None:
     start, end = road.PLACES["bridge"]
-    middle = (_at(start)[0] + _at(end)[0]) / 2
-    mesh.cone(middle, abs(_at(start)[0] - middle), -0.06, -0.06, "water", sides=16)
     for along in np.linspace(start, end, 7)[1::2]:
         mesh.block(*_at(along), 0.8 + 10j, (19, 21), "tower")
         for offset in (-9.8, 9.8):
             top, direction = _at(along, offset)
             mesh.block(top, direction, 0.9 + 0.7j, (-0.1, 26), "tower")
-            for reach in (-45, -30, -15, 15, 30, 45):
+            for reach in (-30, -15, 15, 30):
+                # In short pieces, since every ray through a slanted piece's box is tested on it.
                 foot, _ = _at(along + reach, offset)
-                cable = [(foot, 0.5), (top, 24), (top, 24.5), (foot, 1.0)]
-                mesh.face(cable, "steel")
-                mesh.face(cable[::-1], "steel")
+                knots = [
+                    (foot + share * (top - foot), 24 * share) for share in np.linspace(0, 1, 7)
+                ]
+                for (low, bottom), (high, height) in pairwise(knots):
+                    cable = [
+                        (low, bottom),
+                        (high, height),
+                        (high, height + 0.5),
+                        (low, bottom + 0.5),
+                    ]
+                    mesh.face(cable[:: -int(np.sign(reach * offset))], "steel")

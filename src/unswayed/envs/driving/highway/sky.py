@@ -16,6 +16,7 @@ ZENITH = np.array([(70, 125, 215), (135, 140, 150), (60, 65, 120)])
 HORIZON = np.array([(190, 212, 235), (185, 188, 192), (240, 150, 95)])
 CLOUD = np.array([(250, 250, 250), (160, 163, 170), (205, 130, 125)])
 SUN = np.array([255, 245, 215], np.float32)[:, None, None]
+HILL_SHADE = np.array([0.42, 0.36, 0.44], np.float32)[:, None, None]
 CLOUD_ROWS, CLOUD_COLUMNS = 48, 720
 
 
@@ -67,7 +68,16 @@ class Atmosphere:
         turns = (bearings - np.radians(weather.sun_azimuth)) / (2 * np.pi)
         density = _clouds()[self._cloud_rows, (turns * CLOUD_COLUMNS).astype(int) % CLOUD_COLUMNS]
         cover = np.clip(4 * (density + weather.cloud - 1), 0, 1) * self._upness
-        return sky + cover * (_colour(CLOUD, weather) * (1.0 - 0.25 * density) - sky)
+        sky += cover * (_colour(CLOUD, weather) * (1.0 - 0.25 * density) - sky)
+        # Hills this far off do not move as the car does, so they need no rays.
+        ridge = (
+            0.03
+            + 0.03 * np.sin(bearings)
+            + 0.02 * np.sin(7 * bearings)
+            + 0.008 * np.sin(17 * bearings)
+        )
+        hills = horizon * (1 - (1 - weather.rain) * HILL_SHADE)
+        return np.where(self._elevations < ridge, hills, sky)
 
 
 def _rain(shown: np.ndarray, rain: float, seed: int) -> None:

@@ -5,6 +5,7 @@ from functools import cache
 import mujoco
 import numpy as np
 
+from unswayed.envs.driving.highway import road
 from unswayed.envs.driving.highway.landscape import landscape, texture
 from unswayed.envs.driving.highway.traffic import Traffic
 from unswayed.envs.driving.simulator import (
@@ -27,7 +28,8 @@ CAR = np.array(
     ]
 )
 GLASS, RUBBER, GRASS = (0.15, 0.2, 0.26), (0.06, 0.06, 0.06), (0.36, 0.5, 0.25)
-STILL = 2
+PAVING, WATER = (0.59, 0.57, 0.55), (0.18, 0.37, 0.53)
+STILL = 4
 """Geoms that come before the cars'."""
 
 
@@ -52,6 +54,14 @@ def stage() -> mujoco.MjModel:
         type=geoms.mjGEOM_PLANE, size=(2000, 2000, 100), pos=(0, 0, -0.1), rgba=(*GRASS, 1)
     )
     world.add_geom(type=geoms.mjGEOM_MESH, meshname="landscape", material="all")
+    for metres, colour, level in (
+        (road.PLACES["town"], PAVING, -0.07),
+        (road.PLACES["bridge"], WATER, -0.04),
+    ):
+        points, _ = road.locate(np.arange(*metres))
+        middle, disc = points.mean(), {"type": geoms.mjGEOM_CYLINDER, "rgba": (*colour, 1)}
+        size = np.abs(points - middle).max(), 1, 0
+        world.add_geom(pos=(middle.real, middle.imag, level - 1), size=size, **disc)
     for car in range(TRAFFIC):
         # The tracer's tree is shaped by this pose, so each car's boxes start together.
         for centre, size in CAR:
@@ -62,6 +72,14 @@ def stage() -> mujoco.MjModel:
     for _ in CAMERA_YAWS:
         world.add_camera(fovy=FIELD_OF_VIEW)
     model = spec.compile()
+    # Compiling tilts a mesh onto its principal axes, and tilted, its bounding boxes fit loosely.
+    rotation = np.empty(9)
+    mujoco.mju_quat2Mat(rotation, model.mesh_quat[0])
+    model.mesh_vert[:], model.mesh_normal[:] = (
+        mesh.vertices,
+        model.mesh_normal @ rotation.reshape(3, 3).T,
+    )
+    model.geom_pos[1], model.geom_quat[1], model.mesh_quat[0] = 0, (1, 0, 0, 0), (1, 0, 0, 0)
     model.stat.extent, model.vis.map.znear, model.vis.map.zfar = 100, 0.002, 30
     return model
 

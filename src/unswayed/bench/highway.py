@@ -1,0 +1,72 @@
+"""A step of drive/highway, beside MuJoCo's own renderer on the same scenes."""
+
+import os
+from collections.abc import Callable
+from itertools import cycle
+from typing import TYPE_CHECKING, get_args
+
+import numpy as np
+
+from unswayed.bench.timing import Timings, time_calls
+from unswayed.envs.driving.simulator import Control, Place
+from unswayed.envs.driving.task import ACTION_REPEAT
+from unswayed.errors import UnswayedError
+
+if TYPE_CHECKING:
+    from unswayed.envs.driving.highway import World
+
+SIZE = 84
+
+
+def ours() -> Timings:
+    from unswayed.envs.driving.highway import Highway
+
+    highway = Highway(1, SIZE)
+    return _time_steps(highway.worlds[0], highway.draw)
+
+
+def opengl() -> Timings:
+    """Five pictures with shadows, but no sky, haze or rain."""
+    os.environ["MUJOCO_GL"] = "osmesa"
+    try:
+        import mujoco
+        import mujoco.osmesa
+    except (ImportError, AttributeError) as error:
+        raise UnswayedError("software OpenGL is missing (on Debian: libosmesa6)") from error
+
+    from unswayed.envs.driving.highway import World, stage
+
+    world, model = World(), stage.stage()
+    data = mujoco.MjData(model)
+    mujoco.mj_forward(model, data)
+
+    def draw() -> np.ndarray:
+        for name, values in world.fields().items():
+            field = getattr(data if hasattr(data, name) else model, name)
+            field[:] = values.reshape(-1, field.shape[1])
+        for matrix, quaternion in zip(data.geom_xmat, data.geom_xquat, strict=True):
+            mujoco.mju_quat2Mat(matrix, quaternion)
+        # Its shadow map covers only what lies under the light.
+        data.light_xpos[0] = data.cam_xpos[0] - model.stat.extent * data.light_xdir[0]
+        pictures = []
+        for camera in range(model.ncam):
+            renderer.update_scene(data, camera)
+            pictures.append(renderer.render())
+        return np.hstack(pictures)
+
+    with mujoco.Renderer(model, SIZE, SIZE) as renderer:
+        return _time_steps(world, draw)
+
+
+def _time_steps(world: "World", draw: Callable[[], np.ndarray]) -> Timings:
+    """Each round takes as many steps in each place."""
+    places = cycle(get_args(Place))
+
+    def step() -> None:
+        world.pose(next(places), spot=1, looks=0)
+        for _ in range(ACTION_REPEAT):
+            world.traffic.tick(Control(0, 1, 0))
+        draw()
+
+    step()
+    return {"highway step": time_calls(step, calls=6)}
