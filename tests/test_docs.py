@@ -35,7 +35,7 @@ def test_train_commands_parse_and_links_lead_somewhere(page, monkeypatch):
         settings, _ = parse(shlex.split(flags, comments=True))
         assert refusal(find_method(settings.method), settings) is None
     for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-        linked = (page.parent / (target or page.name)).read_text("utf-8")
+        linked = (page.parent / (target or page.name)).read_text("utf-8", "replace")
         titles = re.findall(r"^#+ (.*)", linked.lower(), re.MULTILINE)
         assert heading in ["", *(re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles)]
 
