@@ -2,9 +2,18 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
-from probes import Beacon, TwoButtons, every_variant, ready_to_update, tiny_agent, weights
+from probes import (
+    Beacon,
+    TwoButtons,
+    every_variant,
+    ready_to_update,
+    tiny_agent,
+    weights,
+    write_video,
+)
 
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Batch, Loss, Stage, View
@@ -254,6 +263,15 @@ def test_the_augmentation_setting_replaces_the_methods_own(method, view):
     _, got = views_read(method=method, augmentation="grayscale")[view]
     grey = (got[:, 0] == got[:, 1]).flatten(1).all(1).sum()
     assert grey == 16 if method == "rair" else 0 < grey < 12
+
+
+@pytest.mark.parametrize("source", ["video", "photos"])
+def test_overlays_come_from_the_footage_that_is_named(source, tmp_path):
+    red = write_video(tmp_path / "red.mp4", [np.full((16, 16, 3), (250, 0, 0), np.uint8)] * 2)
+    overlay = red if source == "video" else source
+    clean, got = views_read(method="rad", augmentation="overlay", overlay=overlay)["critic.now"]
+    reddest = (2 * got - clean)[:, 0].min().item()
+    assert reddest > 0.95 if source == "video" else reddest < 0.5
 
 
 def test_soda_has_a_minibatch_of_its_own_in_every_second_update():
