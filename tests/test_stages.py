@@ -133,7 +133,6 @@ CONTRAST = {"contrast.form", "contrast.keys"}
             {"spd_contrast": {"encoder", "projection"} | CONTRAST, "spd_dynamics": DYNAMICS} | SAC,
         ),
     ],
-    ids=str,
 )
 def test_each_stage_moves_exactly_its_own_parameters(settings, expected):
     assert list(moved_by_each_stage(**settings).items()) == list(expected.items())
@@ -250,7 +249,6 @@ def views_read(**settings):
         ({"method": "spd", "learner": "ppo"}, {"ppo.now"}, 5),
         ({"method": "drac"}, {"ppo.now"}, 2),
     ],
-    ids=str,
 )
 def test_which_views_are_clean_and_how_many_differ(settings, clean, distinct):
     seen = views_read(**settings)
