@@ -15,7 +15,7 @@ from unswayed.analysis.latent_distance import latent_distances
 from unswayed.cli.flags import JsonFlag, server
 from unswayed.envs import scenery_of
 from unswayed.envs.driving import open_simulator
-from unswayed.envs.driving.weather import Climate
+from unswayed.envs.driving.weather import TRAINING_WEATHER, Climate
 from unswayed.errors import UnswayedError
 
 MOST_SCENERIES = 1000
@@ -25,7 +25,7 @@ def distance(
     runs: list[Path],
     /,
     relative_to: Path | None = None,
-    weather: str = "changing",
+    weather: str = TRAINING_WEATHER,
     sceneries: int = 50,
     encoder: str | None = None,
     carla_host: str | None = None,

@@ -15,6 +15,7 @@ from rich.text import Text
 from unswayed.agent import Agent
 from unswayed.envs import scenery_of
 from unswayed.envs.backgrounds import Background
+from unswayed.envs.driving.weather import TRAINING_WEATHER
 from unswayed.runs.interrupts import Interrupted
 from unswayed.runs.logs import latest_returns
 from unswayed.settings import Settings, explain, read_settings_file, resolve
@@ -86,7 +87,7 @@ def default_folder(s: Settings) -> Path:
     learner = [] if s.learner == "sac" else [s.learner]
     names = {
         "background": [Background.parse(s.background).name],
-        "weather": [s.weather or "changing"],
+        "weather": [s.weather or TRAINING_WEATHER],
     }
     scenery = names.get(scenery_of(s.env), [])
     method = s.method.rpartition(":")[2]

@@ -77,9 +77,9 @@ def make(
         from unswayed.envs.driving import open_simulator
         from unswayed.envs.driving.batch import DrivingBatch
         from unswayed.envs.driving.simulator import CarlaSettings
-        from unswayed.envs.driving.weather import Climate
+        from unswayed.envs.driving.weather import TRAINING_WEATHER, Climate
 
-        climate, server = Climate.named(weather or "changing"), CarlaSettings(**carla or {})
+        climate, server = Climate.named(weather or TRAINING_WEATHER), CarlaSettings(**carla or {})
         simulator = open_simulator(env_id, 1, size, device, server)
         env = SingleEnv(DrivingBatch(simulator, climate, size, action_repeat, reward), frame_stack)
         env.simulator = simulator

@@ -15,7 +15,7 @@ from unswayed.envs.backgrounds import Background
 from unswayed.envs.driving import CARLA, open_simulator
 from unswayed.envs.driving.batch import DrivingBatch
 from unswayed.envs.driving.simulator import Simulator
-from unswayed.envs.driving.weather import Climate
+from unswayed.envs.driving.weather import TRAINING_WEATHER, Climate
 from unswayed.envs.procgen import Levels, ProcgenBatch, check_fixed
 from unswayed.errors import UnswayedError
 from unswayed.settings import TEXTURES, Settings
@@ -36,9 +36,8 @@ def conditions_of(settings: Settings, own_env: OwnEnv | None = None) -> "Conditi
     check_scenery(s.env, weather=s.weather or s.test_weather or None)
     if s.env == OWN_ENV:
         return OwnEnvs(s, own_env)
-    return {"background": Backgrounds, "levels": LevelSets, "weather": Weathers}[scenery_of(s.env)](
-        s
-    )
+    kinds = {"background": Backgrounds, "levels": LevelSets, "weather": Weathers}
+    return kinds[scenery_of(s.env)](s)
 
 
 class Conditions:
@@ -135,8 +134,9 @@ class LevelSets(Conditions):
     def __init__(self, settings: Settings) -> None:
         check_fixed(settings.render_size, settings.action_repeat)
         tests = ("test",) if settings.test_levels is None else settings.test_levels
-        super().__init__(settings, test_levels=tuple(dict.fromkeys(tests)))
-        self.seen, self.unseen = self.named("train"), list(map(self.named, dict.fromkeys(tests)))
+        tests = tuple(dict.fromkeys(tests))
+        super().__init__(settings, test_levels=tests)
+        self.seen, self.unseen = self.named("train"), list(map(self.named, tests))
 
     def named(self, name: str) -> Levels:
         return Levels.named(name, self.settings.env, self.settings.train_levels)
@@ -150,12 +150,13 @@ class LevelSets(Conditions):
 
 class Weathers(Conditions):
     def __init__(self, settings: Settings) -> None:
-        self.seen = self.named(settings.weather or "changing")
+        self.seen = self.named(settings.weather or TRAINING_WEATHER)
         tests = settings.test_weather
         if tests is None:
             tests = tuple(name for name in ("dusk", "storm") if name != self.seen.name)
-        self.unseen = list(map(self.named, dict.fromkeys(tests)))
-        super().__init__(settings, weather=self.seen.name, test_weather=tuple(dict.fromkeys(tests)))
+        tests = tuple(dict.fromkeys(tests))
+        self.unseen = list(map(self.named, tests))
+        super().__init__(settings, weather=self.seen.name, test_weather=tests)
         self._simulators: dict[object, Simulator] = {}
 
     def named(self, name: str) -> Climate:

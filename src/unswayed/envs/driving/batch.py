@@ -13,7 +13,7 @@ from gymnasium.vector.utils import batch_space
 
 from unswayed.envs.driving.simulator import CAMERA_YAWS, TICK_SECONDS, Simulator
 from unswayed.envs.driving.task import ACTION_REPEAT, REWARDS, TRUNCATIONS, Episode, to_control
-from unswayed.envs.driving.weather import Climate
+from unswayed.envs.driving.weather import PERIODS, Climate
 from unswayed.errors import UnswayedError, unknown
 
 
@@ -38,7 +38,7 @@ class Driver:
 
     def begin(self, seed: int, episode: int, clock: int) -> None:
         self._start, self.episode = {"seed": seed, "episode": episode, "clock": clock}, Episode()
-        self._phases = np.random.default_rng(seed).random(4)
+        self._phases = np.random.default_rng(seed).random(len(PERIODS))
         self._show_weather()
         self._simulator.reset(
             self._world, int(np.random.SeedSequence([episode + 1, seed]).generate_state(1)[0])

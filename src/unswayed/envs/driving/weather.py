@@ -9,6 +9,8 @@ from unswayed.errors import unknown
 
 PERIODS = np.array([130.0, 310, 170, 70])
 """Seconds in a cycle of each part. They share no factor but ten, so the parts meet in every way."""
+TRAINING_WEATHER = "changing"
+"""The default, and the paper's."""
 
 
 class Weather(NamedTuple):
@@ -45,7 +47,7 @@ class Climate:
 CLIMATES = {
     climate.name: climate
     for climate in (
-        Climate("changing", Weather(20, 0, 0, 0), Weather(90, 360, 0.9, 0.7)),
+        Climate(TRAINING_WEATHER, Weather(20, 0, 0, 0), Weather(90, 360, 0.9, 0.7)),
         Climate("clear", Weather(20, 0, 0, 0), Weather(90, 360, 0.3, 0)),
         Climate("dusk", Weather(3, 0, 0, 0), Weather(10, 360, 0.5, 0)),
         Climate("storm", Weather(20, 0, 0.95, 0.85), Weather(90, 360, 1, 1)),
