@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
 
 
 class UnswayedError(Exception):
@@ -14,6 +16,16 @@ def unknown(what: str, name: str, known: Iterable[str]) -> UnswayedError:
     if near := get_close_matches(name, known, n=3, cutoff=0.75):
         return UnswayedError(f"unknown {what} {name!r}. Did you mean {' or '.join(near)}?")
     return UnswayedError(f"unknown {what} {name!r}. Choose from: {', '.join(known)}.")
+
+
+def need(module: str, extra: str) -> Any:
+    """Imports a module that comes with one of our extras."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise UnswayedError(
+            f'{error}. In your clone of unswayed, run: pip install ".[{extra}]"'
+        ) from error
 
 
 class SimulatorLost(UnswayedError):

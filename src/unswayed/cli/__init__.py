@@ -12,6 +12,11 @@ from unswayed.errors import UnswayedError
 COMMANDS = {
     "train": "train an agent, or resume its run",
     "eval": "score a trained agent in the scenery that you name",
+    "preview": "draw what the agent will see, in each condition and augmentation",
+    "doctor": "check this machine and an env, and say what to install or change",
+    "sweep": "run a grid of settings, here or on a cluster",
+    "report": "make a page, tables and figures from runs",
+    "export": "write a trained policy as an ONNX file",
     "distance": "measure how far driving agents' latents move with the scenery",
     "bench": "time the simulator, the learners and the methods against their references",
 }
