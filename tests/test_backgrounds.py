@@ -111,3 +111,11 @@ def test_conditions_get_distinct_names_that_stay_text(tmp_path):
     folders = [write_video(tmp_path / x / "clips/a.mp4", noise_frames(ord(x))).parent for x in "ab"]
     with pytest.raises(UnswayedError, match="would both be logged as 'clips'"):
         tiny_agent("demo/chase", test_background=folders)
+
+
+@pytest.mark.parametrize("size", [(24, 40), (40, 24)])
+def test_frames_need_not_be_square(tmp_path, size):
+    clip = write_video(tmp_path / "a.mp4", noise_frames(0))
+    for source in ("simple:colour", "photos", clip):
+        assert scenery(source, size=size)(3).shape == (3, *size)
+    assert not Background.parse("photos").overlaps(Background.parse(str(clip)), size)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from unswayed.envs.footage import Clip, load_clips, photo_clips
+from unswayed.envs.footage import Clip, Size, load_clips, photo_clips, sides
 from unswayed.errors import UnswayedError
 
 Scenery = Callable[[int], np.ndarray]
@@ -56,21 +56,21 @@ class Background:
             return self.tone == "grey"
         return self.source == "simple" or self.grey_footage
 
-    def clips(self, size: int) -> list[Clip]:
+    def clips(self, size: Size) -> list[Clip]:
         """Its footage in colour. `none` and `simple` have none."""
         if self.source in ("none", "simple"):
             return []
         if self.source == "photos":
-            return _photos(size)
+            return _photos(sides(size))
         path = Path(self.source)
         if not path.exists():
             raise UnswayedError(
                 f"background {path} does not exist. Give {', '.join(BUILT_IN)}, "
                 "or a video, an image or a folder of them."
             )
-        return _footage(path, path.stat().st_mtime_ns, size)
+        return _footage(path, path.stat().st_mtime_ns, sides(size))
 
-    def open(self, size: int) -> Callable[[np.random.Generator], Scenery] | None:
+    def open(self, size: Size) -> Callable[[np.random.Generator], Scenery] | None:
         """What draws each episode's scenery, or None to keep the task's own."""
         if self.source == "none":
             return None
@@ -79,7 +79,7 @@ class Background:
         clips = self.clips(size)
         return lambda rng: playing_clips(rng, clips, self.grey)
 
-    def overlaps(self, other: "Background", size: int) -> bool:
+    def overlaps(self, other: "Background", size: Size) -> bool:
         """Whether both show the same scenery, under whatever file names."""
         if self.source == other.source:
             # Discs in a new tone are new scenery; a clip in a new tone is the same clip.
@@ -89,20 +89,21 @@ class Background:
         return _mostly_within(ours, theirs) or _mostly_within(theirs, ours)
 
 
-def bouncing_discs(rng: np.random.Generator, size: int, grey: bool) -> Scenery:
+def bouncing_discs(rng: np.random.Generator, size: Size, grey: bool) -> Scenery:
     """The SPD paper's simple distractor: ten discs on black, at constant speed."""
-    count, radius = 10, size / 16
+    height, width = sides(size)
+    count, radius = 10, min(height, width) / 16
     start = rng.uniform(0, 1, (count, 2))
     velocity = rng.uniform(-0.01, 0.01, (count, 2))
     palette = np.zeros((1 if grey else 3, count + 1), np.uint8)
     palette[:, 1:] = rng.integers(30, 216, (count, len(palette))).T
     layers = np.arange(1, count + 1, dtype=np.uint8)[:, None, None]
-    pixels = np.arange(size, dtype=np.float32) + 0.5
+    pixels = np.arange(max(height, width), dtype=np.float32) + 0.5
 
     def draw(step: int) -> np.ndarray:
-        centres = size * (1 - np.abs((start + step * velocity) % 2 - 1))
+        centres = (height, width) * (1 - np.abs((start + step * velocity) % 2 - 1))
         squared = (pixels - centres.astype(np.float32)[..., None]) ** 2
-        inside = squared[:, 0, :, None] <= radius**2 - squared[:, 1, None, :]
+        inside = squared[:, 0, :height, None] <= radius**2 - squared[:, 1, None, :width]
         return palette.take((inside.view(np.uint8) * layers).max(0), axis=1)
 
     return draw
@@ -127,7 +128,7 @@ _photos = lru_cache(maxsize=2)(photo_clips)
 
 
 @lru_cache(maxsize=4)
-def _footage(path: Path, modified: int, size: int) -> list[Clip]:
+def _footage(path: Path, modified: int, size: Size) -> list[Clip]:
     return load_clips(path, size)
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from importlib.resources import files
 from itertools import chain, islice
+from math import prod
 from pathlib import Path
 
 import av
@@ -14,6 +15,7 @@ from av.video.reformatter import VideoReformatter
 from unswayed.errors import UnswayedError
 
 Clip = np.ndarray  # (frames, height, width, 3) bytes
+Size = int | tuple[int, int]  # Square, or height and width.
 
 MEMORY_BUDGET = 512 * 2**20
 VIDEO_ENDINGS = {
@@ -29,10 +31,15 @@ PHOTOS = (
 )  # fmt: skip
 
 
-def load_clips(path: Path, size: int, budget: int = MEMORY_BUDGET) -> list[Clip]:
+def sides(size: Size) -> tuple[int, int]:
+    height, width = np.broadcast_to(size, 2).tolist()
+    return height, width
+
+
+def load_clips(path: Path, size: Size, budget: int = MEMORY_BUDGET) -> list[Clip]:
     """Every clip under `path`, each cut to an equal share of `budget` bytes."""
     sources = _find_clips(path)
-    frames_each = budget // (3 * size * size * len(sources))
+    frames_each = budget // (3 * prod(sides(size)) * len(sources))
     if frames_each == 0:
         raise UnswayedError(
             f"background {path} has {len(sources):,} clips, too many for one frame of each to "
@@ -44,15 +51,16 @@ def load_clips(path: Path, size: int, budget: int = MEMORY_BUDGET) -> list[Clip]
     ]
 
 
-def photo_clips(size: int) -> list[Clip]:
+def photo_clips(size: Size) -> list[Clip]:
     """One slow circular pan over each photograph."""
-    margin = size // 4
+    height, width = sides(size)
+    margin = np.array([height, width]) // 4
     angles = np.linspace(0, 2 * np.pi, 120, endpoint=False)
     corners = np.rint(margin * (1 + np.stack([np.sin(angles), np.cos(angles)], 1))).astype(int)
     clips = []
     for name in PHOTOS:
-        (photo,) = _decode(Path(str(files("skimage") / "data" / name)), size + 2 * margin)
-        clips.append(np.stack([photo[y : y + size, x : x + size] for y, x in corners]))
+        (photo,) = _decode(Path(str(files("skimage") / "data" / name)), sides(size + 2 * margin))
+        clips.append(np.stack([photo[y : y + height, x : x + width] for y, x in corners]))
     return clips
 
 
@@ -83,14 +91,15 @@ def _natural_order(path: Path) -> list[str]:
     return [re.sub(r"\d+", lambda number: number[0].zfill(20), part) for part in path.parts]
 
 
-def _decode(file: Path, size: int) -> Iterator[np.ndarray]:
+def _decode(file: Path, size: Size) -> Iterator[np.ndarray]:
     scaler = VideoReformatter()
     decoded = 0
     try:
         # An open file, because FFmpeg reads some names as patterns or network addresses.
         with file.open("rb") as stream, av.open(stream, "r") as container:
             for frame in container.decode(video=0) if container.streams.video else ():
-                small = scaler.reformat(frame, size, size, "rgb24", interpolation="AREA")
+                height, width = sides(size)[:: -1 if round(frame.rotation / 90) % 2 else 1]
+                small = scaler.reformat(frame, width, height, "rgb24", interpolation="AREA")
                 decoded += 1
                 yield np.rot90(small.to_ndarray(), round(frame.rotation / 90))
     except (av.FFmpegError, OSError) as error:
