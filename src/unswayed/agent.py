@@ -23,6 +23,7 @@ from unswayed.runs.adaptation import AdaptingPolicy
 from unswayed.runs.checkpoint import read_checkpoint, write_checkpoint
 from unswayed.runs.conditions import OWN_ENV, Conditions, Envs, OwnEnv, conditions_of
 from unswayed.runs.evaluation import Evaluation, Evaluator
+from unswayed.runs.fitting import spec_of
 from unswayed.runs.folder import RunFolder
 from unswayed.runs.logs import History
 from unswayed.runs.policy import Policy, on_bytes
@@ -50,7 +51,8 @@ class Agent:
     settings: Settings
     history: History
     """The rows of train.csv and eval.csv."""
-    _conditions: Conditions
+    conditions: Conditions
+    """The scenery of training (`seen`) and of the tests (`unseen`), and their envs."""
     _evaluator: Evaluator
     _folder: RunFolder | None
     _method: type[Objective] | None
@@ -64,7 +66,7 @@ class Agent:
         self._method = find_method(self.settings.method)
         if reason := refusal(self._method, self.settings):
             raise UnswayedError(reason)
-        self._conditions.check()
+        self.conditions.check()
         if out is not None:
             self._folder = RunFolder(Path(out), self.settings)
             self._folder.check()
@@ -73,8 +75,7 @@ class Agent:
         if state and own_env is None:
             self._build(Spec(**state["spec"]))  # So a finished run needs no simulator.
         else:
-            spaces = self._envs.single_observation_space, self._envs.single_action_space
-            self._build(Spec.of(*spaces, self.settings.frame_stack, self.settings.frame_size))
+            self._build(spec_of(self._envs, self.settings))
         if state:
             self._restore(state)
 
@@ -86,7 +87,7 @@ class Agent:
 
     def close(self) -> None:
         """Leaves a CARLA server as it was found. The end of the program does so too."""
-        self._conditions.close()
+        self.conditions.close()
 
     @classmethod
     def load(
@@ -143,7 +144,7 @@ class Agent:
     def remarks(self) -> dict[str, str]:
         """For each condition: whether training saw it, and whether its scores are adapted."""
         adapted = ", adapted" if self._adapts else ""
-        return {name: seen + adapted for name, seen in self._conditions.exposure().items()}
+        return {name: seen + adapted for name, seen in self.conditions.exposure().items()}
 
     def learn(self, frames: int | None = None, progress: bool = False) -> Self:
         """Trains for `frames` more frames, or by default to the end of the `frames` setting."""
@@ -157,7 +158,7 @@ class Agent:
         run = Run(
             self.settings,
             self.training,
-            self._conditions,
+            self.conditions,
             self.remarks,
             self._evaluator,
             self.history,
@@ -199,7 +200,7 @@ class Agent:
         if episodes < 1:
             raise UnswayedError(f"episodes must be at least 1, got {episodes}")
         background = None if background is None else str(background)
-        condition = self._conditions.find(background=background, levels=levels, weather=weather)
+        condition = self.conditions.find(background=background, levels=levels, weather=weather)
         with thread_share(self.settings.threads) as share:
             if adapt and self._adapts:
                 self._need_method()
@@ -227,8 +228,8 @@ class Agent:
         write_checkpoint(file, state)
 
     def _configure(self, settings: Settings, own_env: OwnEnv | None) -> None:
-        self._conditions = conditions_of(settings, own_env)
-        self.settings = self._conditions.settings
+        self.conditions = conditions_of(settings, own_env)
+        self.settings = self.conditions.settings
         self.history = {"train": [], "eval": []}
         self._device = find_device(settings.device)
         if settings.render_device:
@@ -248,21 +249,17 @@ class Agent:
         built_with = s if self._method else s.model_copy(update={"options": {}})
         self.networks = Networks(spec, built_with, self.plan, self._method or Objective)
         self._adapts = bool(self.networks.method.adaptation())
-        self._evaluator = Evaluator(
-            self._conditions, spec, self._policy(True), s.seed, self._device
-        )
+        self._evaluator = Evaluator(self.conditions, spec, self._policy(True), s.seed, self._device)
 
     def _apply(self, network: Callable[[Observation], Any], observation: Any) -> np.ndarray:
         single = self.spec.is_single(observation)
-        if single and isinstance(observation, Mapping):
-            observation = {name: [part] for name, part in observation.items()}
-        elif single:
-            observation = [observation]
+        if single:
+            observation = {name: part[None] for name, part in self.spec.parts(observation).items()}
         outputs = on_bytes(network, self.plan)(self.spec.read(observation, self.spec.frame_stack))
         return outputs[0] if single else outputs
 
     def _policy(self, adapt: bool) -> Policy:
-        deterministic = not self._conditions.sampled
+        deterministic = not self.conditions.sampled
         if adapt and self._adapts:
             return AdaptingPolicy(self.networks, self.plan, deterministic)
         return Policy(self.networks.learner, self.plan, deterministic)
@@ -286,7 +283,7 @@ class Agent:
 
     @cached_property
     def _envs(self) -> Envs:
-        return self._conditions.for_training()
+        return self.conditions.for_training()
 
     @cached_property
     def training(self) -> Training:

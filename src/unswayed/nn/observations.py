@@ -1,22 +1,21 @@
 """What an agent sees and does, and the conversions to and from an env's own form."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from gymnasium import Space, spaces
 from torch import Tensor
 
+from unswayed.envs.own.inputs import ONLY_CAMERA, Input, leaves
 from unswayed.errors import UnswayedError
+from unswayed.nn.frames import to_bytes
+
+__all__ = ["ONLY_CAMERA", "Input", "Observation", "Spec"]
 
 Observation = dict[str, Tensor]
 """Cameras (batch, 3 x frames, height, width) and vectors (batch, length), by name."""
-
-ONLY_CAMERA = "pixels"
-"""The name given to an observation that is not a dict."""
 
 
 @dataclass(frozen=True)
@@ -29,34 +28,19 @@ class Spec:
     action_high: list[float]
     discrete: bool = False
     """Actions are the whole numbers from low to high, which a policy gives as one-hot vectors."""
+    inputs: dict[str, Input] = field(default_factory=dict)
+    """Each camera and vector as the env gives it. Empty in checkpoints of earlier versions."""
+    action_shape: list[int] | None = None
+    """Of one action, as the env takes it. None in checkpoints of earlier versions."""
+    action_dtype: str = "float32"
+    """Of continuous actions."""
+    action_table: list[Any] | None = None
+    """For several discrete choices at once: the env's action for each number from 0."""
 
-    @classmethod
-    def of(
-        cls, observations: Space[Any], actions: Space[Any], frame_stack: int, height: int | None
-    ) -> "Spec":
-        """Frames taller than `height` are scaled down to it."""
-        if isinstance(actions, spaces.Discrete):
-            low, high = [float(actions.start)], [float(actions.start + actions.n - 1)]
-        elif isinstance(actions, spaces.Box) and actions.is_bounded() and len(actions.shape) == 1:
-            low, high = actions.low.tolist(), actions.high.tolist()
-        else:
-            raise UnswayedError(f"actions must be Discrete or a bounded, flat Box, got {actions}")
-        cameras, vectors = {}, {}
-        for name, space in _named(observations).items():
-            shape = space.shape if isinstance(space, spaces.Box) else ()
-            if len(shape) == 1:
-                vectors[name] = shape[0]
-            elif len(shape) == 3 and space.dtype == np.uint8 and 3 in (shape[0], shape[2]):
-                size = shape[1:] if shape[0] == 3 else shape[:2]
-                scale = min(1, (height or size[0]) / size[0])
-                cameras[name] = [round(side * scale) for side in size]
-            else:
-                raise UnswayedError(
-                    f"observation {name!r} must be an RGB frame of bytes or a vector, got {space}"
-                )
-        if not cameras:
-            raise UnswayedError(f"the observations hold no camera: {observations}")
-        return cls(cameras, vectors, frame_stack, low, high, isinstance(actions, spaces.Discrete))
+    def __post_init__(self) -> None:
+        for name, saved in self.inputs.items():
+            if isinstance(saved, Mapping):
+                self.inputs[name] = Input(**saved)
 
     @property
     def action_size(self) -> int:
@@ -64,60 +48,131 @@ class Spec:
             return round(self.action_high[0] - self.action_low[0]) + 1
         return len(self.action_low)
 
-    def read(self, raw: Any, frames: int = 1) -> Observation:
-        """Copies a batch of an env's observations, each camera holding `frames` frames."""
-        raw = _named(raw)
-        if missing := [name for name in (*self.cameras, *self.vectors) if name not in raw]:
-            raise UnswayedError(f"the observation lacks {', '.join(missing)}")
+    def input(self, name: str) -> Input:
+        """With no record, a camera is RGB bytes of any size, channels first."""
+        if name in self.inputs:
+            return self.inputs[name]
+        if name in self.cameras:
+            return Input("image", [3, *self.cameras[name]], "uint8", "first")
+        return Input("vector", [self.vectors[name]], "float32")
+
+    def prepare(self, raw: dict[str, Tensor]) -> Observation:
+        """What the networks read, by torch operations that trace to ONNX.
+
+        A camera comes as (batch, frames, *shape), oldest first, and any other input as
+        (batch, *shape), with the shape and dtype that `input` gives.
+        """
         observation = {
-            name: _read_camera(name, np.asarray(raw[name]), frames, size)
-            for name, size in self.cameras.items()
+            name: to_bytes(raw[name], self.input(name), size) for name, size in self.cameras.items()
         }
         for name, length in self.vectors.items():
-            vector = np.array(raw[name], np.float32)
-            if vector.shape[1:] != (length,):
-                raise UnswayedError(f"observation {name!r} must hold {length} numbers")
-            if not np.isfinite(vector).all():
-                raise UnswayedError(f"observation {name!r} holds NaN or infinity")
-            observation[name] = torch.from_numpy(vector)
+            values, form = raw[name], self.input(name)
+            if form.kind == "category":
+                choices = torch.arange(round(form.low), round(form.high) + 1)
+                values = values.long().unsqueeze(-1) == choices
+            observation[name] = values.float().reshape(-1, length)
         return observation
+
+    def read(self, raw: Any, frames: int = 1) -> Observation:
+        """Copies a batch of an env's observations, each camera holding `frames` frames."""
+        parts = self.parts(raw)
+        arrays = {name: self._frames(name, parts[name], frames) for name in self.cameras}
+        arrays |= {name: self._readings(name, parts[name]) for name in self.vectors}
+        return self.prepare({name: torch.from_numpy(a.copy()) for name, a in arrays.items()})
+
+    def parts(self, raw: Any) -> dict[str, np.ndarray]:
+        """The inputs in `raw` by name. An agent with one input also takes it bare."""
+        names = [*self.cameras, *self.vectors]
+        bare = not isinstance(raw, Mapping) and names == [ONLY_CAMERA]
+        found = {ONLY_CAMERA: raw} if bare else leaves(raw, bare=names[0])
+        if missing := [name for name in names if name not in found]:
+            raise UnswayedError(f"the observation lacks {', '.join(missing)}")
+        return {name: np.asarray(found[name]) for name in names}
 
     def is_single(self, raw: Any) -> bool:
         """Whether `raw` is one stacked observation, as opposed to a batch of them."""
-        shape = np.shape(_named(raw).get(next(iter(self.cameras)), ()))
-        return len(shape) < 4 or (len(shape) == 4 and shape[3] == 3)
+        name = next(iter(self.cameras))
+        shape, camera = self.parts(raw)[name].shape, self.input(name)
+        if _is_rgb(camera) and len(shape) == 4:
+            return shape[3] == 3 or (shape[1] == 3 and self.frame_stack > 1)
+        return len(shape) <= len(camera.shape) + 1
 
-    def picture(self, raw: Any, index: int) -> np.ndarray:
+    def picture(self, raw: Any, index: int, most_height: int | None = None) -> np.ndarray:
         """One env's first camera as the env drew it, (height, width, 3)."""
-        frame = np.array(_named(raw)[next(iter(self.cameras))][index])
-        return frame.transpose(1, 2, 0) if len(frame) == 3 else frame
+        name = next(iter(self.cameras))
+        frame = self._frames(name, self.parts(raw)[name][index : index + 1], 1)
+        camera = self.input(name)
+        size = frame.shape[3:] if camera.channels == "first" else frame.shape[2:4]
+        scale = min(1, (most_height or size[0]) / size[0])
+        shown = [max(1, round(side * scale)) for side in size]
+        pixels = to_bytes(torch.from_numpy(frame.copy()), camera, shown)[0].permute(1, 2, 0)
+        return (pixels[..., [0, 0, 0]] if camera.kind == "depth" else pixels).numpy()
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         """From the policy's [-1, 1] to the env's bounds, or from one-hot vectors to numbers."""
         if self.discrete:
-            return actions.argmax(-1) + round(self.action_low[0])
+            numbers = actions.argmax(-1) + round(self.action_low[0])
+            return np.array(self.action_table)[numbers] if self.action_table else numbers
         low, high = np.array(self.action_low), np.array(self.action_high)
-        return np.clip((high + low) / 2 + actions * (high - low) / 2, low, high).astype(np.float32)
+        flat = np.clip((high + low) / 2 + actions * (high - low) / 2, low, high)
+        shape = low.shape if self.action_shape is None else self.action_shape
+        return flat.astype(self.action_dtype).reshape((*actions.shape[:-1], *shape))
+
+    def _frames(self, name: str, raw: np.ndarray, frames: int) -> np.ndarray:
+        """The newest `frames` frames of each sample, as `prepare` takes them."""
+        camera = self.input(name)
+        if _is_rgb(camera):
+            stacks = _rgb_frames(name, raw, frames)
+            return np.moveaxis(stacks, 2, 4) if camera.channels == "last" else stacks
+        stacks = raw[:, None] if raw.ndim == len(camera.shape) + 1 else raw
+        # Bytes in place of floats, or the reverse, are surely on another scale.
+        same_scale = (raw.dtype == np.uint8) == (camera.dtype == "uint8")
+        if list(stacks.shape[2:]) != camera.shape or stacks.shape[1] < frames or not same_scale:
+            raise UnswayedError(
+                f"observation {name!r} must be {camera.dtype} of shape "
+                f"{(frames, *camera.shape)}, got {raw.dtype} of shape {raw.shape[1:]}"
+            )
+        if camera.kind == "image" and not np.isfinite(stacks).all():
+            raise UnswayedError(f"observation {name!r} holds NaN or infinity")
+        return stacks[:, -frames:]
+
+    def _readings(self, name: str, raw: np.ndarray) -> np.ndarray:
+        form = self.input(name)
+        if raw.ndim == len(form.shape) + 2 and raw.shape[1] == self.frame_stack:
+            raw = raw[:, -1]  # They were stacked along with the frames.
+        if raw.ndim == 0 or list(raw.shape[1:]) != form.shape:
+            raise UnswayedError(
+                f"observation {name!r} must hold numbers of shape {tuple(form.shape)}, "
+                f"got {raw.shape[1:]}"
+            )
+        values = raw.astype(np.float32)
+        if not np.isfinite(values).all():
+            raise UnswayedError(f"observation {name!r} holds NaN or infinity")
+        if form.kind == "category" and not ((form.low <= raw) & (raw <= form.high)).all():
+            raise UnswayedError(f"observation {name!r} must be from {form.low} to {form.high}")
+        return values
 
 
-def _named(parts: Any) -> Mapping[str, Any]:
-    return parts if isinstance(parts, Mapping) else {ONLY_CAMERA: parts}
+def _is_rgb(camera: Input) -> bool:
+    """Such frames are taken in either layout and at any size, where their shape tells which."""
+    return camera.is_bytes and camera.channel_count == 3 and 3 not in camera.size
 
 
-def _read_camera(name: str, raw: np.ndarray, frames: int, size: list[int]) -> Tensor:
-    """The newest `frames` frames of each sample, channels first, at `size`."""
+def _rgb_frames(name: str, raw: np.ndarray, frames: int) -> np.ndarray:
+    """(batch, frames, 3, height, width)"""
     pixels = raw[:, None] if raw.ndim == 4 and raw.shape[3] == 3 else raw
     if pixels.ndim == 5 and pixels.shape[4] == 3:
         pixels = np.moveaxis(pixels, 4, 2)
-    if pixels.ndim == 5 and pixels.shape[2] == 3:
-        pixels = pixels.reshape(len(raw), -1, *pixels.shape[3:])
-    given, spare = divmod(pixels.shape[1], 3) if pixels.ndim == 4 else (0, 0)
-    if raw.dtype != np.uint8 or given < frames or spare:
+    if pixels.ndim == 4 and pixels.shape[1] % 3 == 0:
+        pixels = pixels.reshape(len(raw), -1, 3, *pixels.shape[2:])
+    if (
+        raw.dtype != np.uint8
+        or pixels.ndim != 5
+        or pixels.shape[1] < frames
+        or pixels.shape[2] != 3
+    ):
         raise UnswayedError(
             f"observation {name!r} must be bytes of shape ({3 * frames}, height, width) or "
             f"({frames}, height, width, 3), got {raw.dtype} of shape {raw.shape[1:]}"
         )
-    stack = torch.from_numpy(pixels[:, -3 * frames :].copy())
-    if list(stack.shape[2:]) == size:
-        return stack
-    return F.adaptive_avg_pool2d(stack.float(), (size[0], size[1])).round().byte()
+    return pixels[:, -frames:]

@@ -1,0 +1,1 @@
+"""Envs that are not ours: Gymnasium ids, factories and instances."""

@@ -1,0 +1,59 @@
+"""From a camera's own frames to three channels of bytes. It all traces to ONNX."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unswayed.envs.own.inputs import Input
+
+DEPTH_FOLDS = (1, 4, 16)
+"""How often each of depth's three channels sweeps the bytes, from near to far."""
+
+
+def to_bytes(frames: Tensor, camera: Input, size: Sequence[int]) -> Tensor:
+    """(batch, frames, *camera.shape) to (batch, 3 x frames, *size)."""
+    if camera.channels == "last":
+        frames = frames.permute(0, 1, 4, 2, 3)
+    pixels = frames[:, :, :3] if camera.channels else frames.unsqueeze(2)
+    # Whole numbers add up exactly, so any runtime averages them to the same bytes.
+    if not camera.is_bytes:
+        pixels = _levels(pixels.float(), camera)
+    if list(pixels.shape[3:]) != list(size):
+        pixels = _averaged(pixels.float(), size).round()
+    if camera.kind == "depth":
+        pixels = torch.cat([_folded(pixels * (n / DEPTH_FOLDS[-1])) for n in DEPTH_FOLDS], dim=2)
+    elif camera.channel_count == 1:
+        pixels = torch.cat([pixels] * 3, dim=2)
+    return pixels.to(torch.uint8).flatten(1, 2)
+
+
+def _levels(values: Tensor, camera: Input) -> Tensor:
+    top = 255 * (DEPTH_FOLDS[-1] if camera.kind == "depth" else 1)
+    levels = (values - camera.low) * (top / (camera.high - camera.low))
+    # A depth sensor gives NaN where nothing is in reach.
+    return torch.where(levels.isnan(), float(top), levels).clamp(0, top).round()
+
+
+def _folded(levels: Tensor) -> Tensor:
+    """Rises to 255 and falls again, so that near levels stay near."""
+    return (255 - (levels - 510 * (levels / 510).floor() - 255).abs()).round()
+
+
+def _averaged(pixels: Tensor, size: Sequence[int]) -> Tensor:
+    """Adaptive average pooling, which ONNX has only for sizes that divide."""
+    rows, columns = (
+        torch.from_numpy(_windows(int(old), new))
+        for old, new in zip(pixels.shape[3:], size, strict=True)
+    )
+    return rows @ pixels @ columns.T / rows.sum(1, keepdim=True) / columns.sum(1)
+
+
+@lru_cache(maxsize=64)
+def _windows(old: int, new: int) -> np.ndarray:
+    """Ones where a new pixel covers an old one."""
+    target, source = np.arange(new)[:, None], np.arange(old)
+    covered = (source >= target * old // new) & (source < -(-(target + 1) * old // new))
+    return covered.astype(np.float32)
