@@ -48,7 +48,7 @@ def assert_agrees_with_plain(engine, tolerance, env=Beacon, **settings):
 def test_eager(schedule, precision, tolerance):
     engine = {"compile": "off", "precision": precision}
     plan = assert_agrees_with_plain(engine, tolerance, spd={"schedule": schedule})
-    assert str(plan) == f"cpu, {precision}"
+    assert str(plan) == f"cpu, {precision}, taped"
 
 
 @needs_compiler

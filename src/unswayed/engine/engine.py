@@ -59,7 +59,7 @@ class Engine:
         self._strong_choices = sorted({view.strong for view in views if view.strong})
         self._losses = {s.name: s.loss if plan.winograd else plan.compile(s.loss) for s in stages}
         self._view_maker = ViewMaker(plan, augmentations)
-        self._run = on_device(self._run_stages, plan.device, plan.captured)
+        self._run = on_device(self._run_stages, plan.device, plan.replayed)
         # Logs are summed on the device and read rarely, since a read waits for the GPU.
         self._log_names: dict[str, list[str]] = {}
         self._log_sums: dict[str, Tensor] = {}

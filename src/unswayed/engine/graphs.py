@@ -1,7 +1,7 @@
-"""Replays work on a GPU as CUDA graphs."""
+"""Records work once and replays it: as CUDA graphs on a GPU, and as tapes on a CPU."""
 
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
@@ -9,12 +9,14 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
+from unswayed.engine.tape import Pool, Recorder
+
 WARM_UP_CALLS = 2
 """Eager calls before a capture, in which kernels compile and optimiser state is made."""
 
 
-class GraphedCall:
-    """Calls `function(variant, inputs)`, keeping one graph for each variant.
+class ReplayedCall:
+    """Calls `function(variant, inputs)`, keeping one recording for each variant.
 
     `inputs` is a nest of tensors, with the same shapes whenever the variant is the same. Each call
     does the work exactly once, warm-up included. A result holds until the next call.
@@ -22,47 +24,80 @@ class GraphedCall:
 
     def __init__(self, function: Callable[[Any, Any], Any], device: torch.device) -> None:
         self._function, self._device = function, device
+        self._inputs: dict[Hashable, Any] = {}
+        self._places: dict[Hashable, list[torch.Tensor]] = {}
+        self._calls: Counter[Hashable] = Counter()
+        self._recordings: dict[Hashable, tuple[Callable[[], None], Any]] = {}
+
+    def __call__(self, variant: Hashable, inputs: Any) -> Any:
+        if variant not in self._inputs:
+            self._inputs[variant] = tree_map(partial(torch.empty_like, device=self._device), inputs)
+            self._places[variant] = tree_leaves(self._inputs[variant])
+        for place, given in zip(self._places[variant], tree_leaves(inputs), strict=True):
+            place.copy_(given)
+        if variant in self._recordings:
+            replay, result = self._recordings[variant]
+            replay()
+            return result
+        self._calls[variant] += 1
+        work = partial(self._function, variant, self._inputs[variant])
+        if self._calls[variant] <= WARM_UP_CALLS:
+            return self._warm_up(work)
+        return self._record(variant, work)
+
+    def _warm_up(self, work: Callable[[], Any]) -> Any:
+        return work()
+
+    def _record(self, variant: Hashable, work: Callable[[], Any]) -> Any:
+        """Also does the work."""
+        raise NotImplementedError
+
+
+class TapedCall(ReplayedCall):
+    def __init__(self, function: Callable[[Any, Any], Any], device: torch.device) -> None:
+        super().__init__(function, device)
+        self._pool: Pool = defaultdict(list)
+
+    def _record(self, variant: Hashable, work: Callable[[], Any]) -> Any:
+        with Recorder() as recorder:
+            result = work()
+        self._recordings[variant] = recorder.tape(result, self._pool)
+        return result
+
+
+class GraphedCall(ReplayedCall):
+    def __init__(self, function: Callable[[Any, Any], Any], device: torch.device) -> None:
+        super().__init__(function, device)
         self._stream = torch.cuda.Stream(device)
         self._pool = torch.cuda.graph_pool_handle()
-        self._inputs: dict[Hashable, Any] = {}
-        self._calls: Counter[Hashable] = Counter()
-        self._graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, Any]] = {}
 
     def __call__(self, variant: Hashable, inputs: Any) -> Any:
         with torch.cuda.device(self._device):
-            if variant not in self._inputs:
-                self._inputs[variant] = tree_map(
-                    partial(torch.empty_like, device=self._device), inputs
-                )
-            fixed = self._inputs[variant]
-            for place, given in zip(tree_leaves(fixed), tree_leaves(inputs), strict=True):
-                place.copy_(given)
-            self._calls[variant] += 1
-            if self._calls[variant] <= WARM_UP_CALLS:
-                return self._warm_up(variant)
-            if variant not in self._graphs:
-                graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
-                    self._graphs[variant] = graph, self._function(variant, fixed)
-            graph, result = self._graphs[variant]
-            graph.replay()
-            return result
+            return super().__call__(variant, inputs)
 
-    def _warm_up(self, variant: Hashable) -> Any:
+    def _warm_up(self, work: Callable[[], Any]) -> Any:
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream), warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*capturable=True")  # Adam's, until the capture.
-            result = self._function(variant, self._inputs[variant])
+            result = work()
         torch.cuda.current_stream().wait_stream(self._stream)
+        return result
+
+    def _record(self, variant: Hashable, work: Callable[[], Any]) -> Any:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
+            result = work()
+        self._recordings[variant] = graph.replay, result
+        graph.replay()
         return result
 
 
 def on_device(
-    function: Callable[[Any, Any], Any], device: torch.device, captured: bool
+    function: Callable[[Any, Any], Any], device: torch.device, replayed: bool
 ) -> Callable[[Hashable, Any], Any]:
-    """`function` with its inputs moved to `device`, and replayed as graphs if `captured`."""
-    if captured:
-        return GraphedCall(function, device)
+    """`function` with its inputs moved to `device`, and recorded if it is to be `replayed`."""
     if device.type == "cpu":
-        return function
+        return TapedCall(function, device) if replayed else function
+    if replayed:
+        return GraphedCall(function, device)
     return lambda variant, inputs: function(variant, tree_map(lambda x: x.to(device), inputs))

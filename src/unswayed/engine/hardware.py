@@ -46,7 +46,9 @@ class Plan:
     winograd: bool = False
     """Our own CPU convolutions. They cannot be traced, so only the views are then compiled."""
     graphs: bool = True
-    """Whether a tuned plan on a GPU captures its work."""
+    """Whether a tuned plan may record its work and replay it."""
+    small: bool = False
+    """Whether Python's share of an update is large enough for a CPU to gain from that."""
 
     @classmethod
     def choose(
@@ -64,12 +66,13 @@ class Plan:
                 "engine.compile is on, but that needs a C++ compiler, Python's headers and, "
                 "on a GPU, Triton. Install them, or use auto."
             )
-        pays = device.type == "cuda" or pixels >= COMPILE_ON_CPU_FROM
+        small = pixels < COMPILE_ON_CPU_FROM
+        pays = device.type == "cuda" or not small
         compiled = {"on": True, "off": False, "auto": pays and can_compile(device)}
         dtype = torch.bfloat16 if half else torch.float32
         few_cores = device.type == "cpu" and torch.get_num_threads() <= WINOGRAD_THREADS
         winograd = suits_winograd and few_cores and not half
-        return cls(device, dtype, True, compiled[settings.compile], winograd)
+        return cls(device, dtype, True, compiled[settings.compile], winograd, small=small)
 
     def __str__(self) -> str:
         features = {
@@ -77,6 +80,7 @@ class Plan:
             "compiled": self.compiled,
             "Winograd": self.winograd,
             "CUDA graphs": self.captured,
+            "taped": self.taped,
         }
         parts = [str(self.device), str(self.dtype).removeprefix("torch.")]
         return ", ".join(parts + [name for name, used in features.items() if used])
@@ -84,6 +88,16 @@ class Plan:
     @property
     def captured(self) -> bool:
         return self.tuned and self.graphs and self.device.type == "cuda"
+
+    @property
+    def taped(self) -> bool:
+        # Compiled and Warp kernels run outside torch's operators, where a tape cannot see them.
+        operators_only = self.device.type == "cpu" and not (self.compiled or self.winograd)
+        return self.tuned and self.graphs and self.small and operators_only
+
+    @property
+    def replayed(self) -> bool:
+        return self.captured or self.taped
 
     @property
     def layout(self) -> torch.memory_format:

@@ -71,7 +71,8 @@ class Centre(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         if not self.local:
             return pixels - pixels.mean((2, 3), keepdim=True)
-        return pixels - self.rows @ (pixels.contiguous() @ self.columns.T)
+        planes = pixels.contiguous()
+        return planes - self.rows @ (planes @ self.columns.T)
 
 
 class Convolutions(nn.Module):

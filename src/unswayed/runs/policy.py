@@ -26,12 +26,12 @@ def on_bytes(
     forward = on_device(
         lambda _, observation: network(scaled(observation, dtype, plan)),
         plan.device,
-        plan.captured and fixed_batch,
+        plan.replayed and fixed_batch,
     )
 
     @torch.no_grad()
     def call(observation: Observation) -> Any:
-        return tree_map(lambda output: output.cpu().numpy(), forward(None, observation))
+        return tree_map(lambda output: output.to("cpu", copy=True).numpy(), forward(None, observation))
 
     return call
 
