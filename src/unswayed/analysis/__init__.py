@@ -1,1 +1,1 @@
-"""Measurements of trained agents."""
+"""Reports on runs, and measurements of trained agents."""

@@ -1,0 +1,44 @@
+"""Chooses the clips that a report's page carries."""
+
+from typing import NamedTuple
+
+from unswayed.analysis.study import Study
+
+MOST_CLIPS, MOST_BYTES = 24, 16 * 2**20
+
+
+class Reel(NamedTuple):
+    """One run's clips."""
+
+    title: str
+    clips: dict[str, bytes]
+    """MP4 files, by condition."""
+
+
+def reels_of(study: Study) -> tuple[list[Reel], str]:
+    """Of the lowest seed of each row and task, while they fit, and a note on the choice."""
+    chosen = {}
+    for row, runs in study.rows.items():
+        for run in sorted(runs, key=lambda run: run.settings["seed"]):
+            files = {
+                name: run.folder / f"clip-{name}.mp4" for name in run.curves if "/" not in name
+            }
+            key = run.settings["env"], row
+            if key not in chosen and (files := {n: f for n, f in files.items() if f.is_file()}):
+                chosen[key] = run, files
+    reels, count, size = [], 0, 0
+    for (task, row), (run, files) in sorted(chosen.items(), key=lambda item: item[0][0]):
+        weight = sum(file.stat().st_size for file in files.values())
+        if count + len(files) <= MOST_CLIPS and size + weight <= MOST_BYTES:
+            count, size = count + len(files), size + weight
+            clips = {name: file.read_bytes() for name, file in files.items()}
+            reels.append(Reel(f"{row} on {task}, seed {run.settings['seed']}", clips))
+    if not chosen:
+        return [], "Skipped: no run has a clip."
+    note = "The first episodes of the last evaluation, for the lowest seed of each row."
+    if len(reels) < len(chosen):
+        note += (
+            f" The page holds at most {MOST_CLIPS} clips and {MOST_BYTES >> 20} MB of them, so it "
+            f"shows {len(reels)} of {len(chosen)} runs. The rest are in their run folders."
+        )
+    return reels, note

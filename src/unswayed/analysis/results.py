@@ -1,0 +1,144 @@
+"""The tables of a report."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from math import isnan
+
+import numpy as np
+
+from unswayed.analysis.labels import changes_of, shown
+from unswayed.analysis.protocol import trained_on
+from unswayed.analysis.published import published_beside
+from unswayed.analysis.ranking import Ranking, Scale
+from unswayed.analysis.records import Record
+from unswayed.analysis.statistics import Estimate, deviation
+from unswayed.analysis.study import Block, Study
+from unswayed.analysis.tables import Cell, Table, cells
+
+SPREAD = "Mean ± standard deviation over runs, and their number."
+ADAPTED = " An adapted row goes on learning during each episode, so it is not zero-shot."
+ABSENT = Cell("-")
+
+
+def file_name(kind: str, block: Block) -> str:
+    name = f"{kind}-{block.trained[:60]}-to-{block.tested[:60]}"
+    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
+
+
+def returns_table(block: Block) -> Table:
+    tasks, published = block.tasks, published_beside(block)
+    budgets = (f"{score.run.settings['frames']:,}" for score in block.examples().values())
+    lines = [cells("frames", *budgets), *_summaries(block, block.finals, mark_best=True)]
+    if published:
+        theirs = {"frames": {p.task: f"{p.frames:,}" for p in published}}
+        for p in published:
+            theirs.setdefault(p.method, {})[p.task] = _plus_minus(p.mean, p.deviation, 1)
+        lines += [
+            cells(f"{name} (published)", *(texts.get(t, "-") for t in tasks), kind="published")
+            for name, texts in theirs.items()
+        ]
+    note = f"Return at the final checkpoint. {SPREAD} The highest measured mean is bold."
+    note += ADAPTED if any(row.endswith("(adapted)") for row in block.rows) else ""
+    note = " ".join([note, *dict.fromkeys(p.source for p in published)])
+    return Table(file_name("returns", block), block.title, note, _laid_out(block, lines))
+
+
+def gaps_table(study: Study, block: Block) -> Table:
+    lines = _summaries(block, lambda row, task: study.gaps(block, row, task), mark_best=False)
+    note = (
+        f"Each run's final return on {block.trained}, less that on {block.tested}. {SPREAD} "
+        "A run that learnt nothing has no gap either."
+    )
+    return Table(file_name("gaps", block), block.title, note, _laid_out(block, lines))
+
+
+def ranking_table(ranking: Ranking) -> Table:
+    block, tasks, baseline, ranks = ranking
+    lines = [cells("method", "runs", "IQM", f"P(beats {baseline})")]
+    lines += [cells(r.row, r.runs, _interval(r.iqm), _interval(r.improvement)) for r in ranks]
+    note = (
+        f"Normalised final returns on {', '.join(tasks)}, with 95% stratified bootstrap intervals."
+    )
+    counts = [{len(block.cells[rank.row, task]) for task in tasks} for rank in ranks]
+    if any(1 in own for own in counts):
+        note += " A row with just one run of some task has no interval."
+    if any(len(own) > 1 for own in counts):
+        note += " Some rows have more runs of one task than of another, and IQM weighs runs alike."
+    ranked = {rank.row for rank in ranks}
+    if unranked := [row for row in block.rows if row not in ranked]:
+        note += f" Not ranked, for want of a task: {'; '.join(unranked)}."
+    if unused := [task for task in block.tasks if task not in tasks]:
+        note += f" Not counted, as too few rows have it: {', '.join(unused)}."
+    return Table(file_name("ranking", block), block.title, note, lines)
+
+
+def tasks_table(study: Study, scales: dict[str, Scale]) -> Table:
+    groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    for run in study.runs:
+        groups[run.settings["env"], trained_on(run)].append(run)
+    header = ("task", "trained on", "preset", "changed in every run", "normalised from")
+    lines = [cells(*header, "runs", "frames", "episodes")]
+    for (task, trained), runs in sorted(groups.items()):
+        shared = set.intersection(*(set(changes_of(run).items()) for run in runs))
+        low, high, source = scales[task]
+        lines.append(
+            cells(
+                task,
+                trained,
+                ", ".join(sorted({run.settings["preset"] for run in runs})),
+                ", ".join(sorted(f"{key}={shown(value)}" for key, value in shared)) or "-",
+                f"{low:.4g} to {high:.4g}, {source}",
+                len(runs),
+                f"{runs[0].settings['frames']:,}",
+                ", ".join(map(str, sorted({run.episodes for run in runs}))),
+            )
+        )
+    note = "A run's score is its mean return over the episodes of its last evaluation."
+    if sum(map(len, study.rows.values())) > len(study.runs):
+        note += " Where a row's change is in a task's preset anyway, two rows share those runs."
+    return Table("tasks", "Tasks and budgets", note, lines, text_columns=5)
+
+
+def left_out_table(study: Study) -> Table:
+    lines = [cells("run", "why"), *(cells(*item) for item in study.left_out.items())]
+    return Table("left-out", "Runs left out", "They count in no table or figure.", lines, 2)
+
+
+def _summaries(
+    block: Block, values_of: Callable[[str, str], np.ndarray], mark_best: bool
+) -> list[list[Cell]]:
+    """A line for each row, with a cell for each task."""
+    rows = block.rows
+    lines = [cells(row) for row in rows]
+    for task in block.tasks:
+        values = {row: values_of(row, task) for row in rows if (row, task) in block.cells}
+        means = [own.mean() for own in values.values()]
+        digits = 1 if max(map(abs, means)) >= 10 else 2
+        best = max(means) if mark_best and len(means) > 1 else None
+        for row, line in zip(rows, lines, strict=True):
+            if (own := values.get(row)) is None:
+                line.append(ABSENT)
+            else:
+                text = f"{_plus_minus(own.mean(), float(deviation(own)), digits)} ({len(own)})"
+                line.append(Cell(text, "best" if own.mean() == best else ""))
+    return lines
+
+
+def _laid_out(block: Block, lines: list[list[Cell]]) -> list[list[Cell]]:
+    """As in the papers, with a column for each method, unless that would be the wider way."""
+    across = [list(line) for line in zip(cells("task", *block.tasks), *lines, strict=True)]
+    down = [cells("method", *block.tasks), *lines]
+    measured = sum(max(len(row), 16) for row in block.rows)
+    return across if measured <= 16 * max(6, len(block.tasks)) else down
+
+
+def _plus_minus(mean: float, spread: float, digits: int) -> str:
+    return f"{mean:.{digits}f}" + ("" if isnan(spread) else f" ± {spread:.{digits}f}")
+
+
+def _interval(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "-"
+    value, low, high = estimate
+    return f"{value:.3f}" + ("" if isnan(low) else f" [{low:.3f}, {high:.3f}]")

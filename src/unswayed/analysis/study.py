@@ -1,0 +1,123 @@
+"""The scores of a set of runs, arranged for comparison."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from unswayed.analysis.labels import label_runs
+from unswayed.analysis.protocol import condition_name, refuse_mixed, trained_on
+from unswayed.analysis.records import Record, read_runs
+
+
+class Score(NamedTuple):
+    """One run in one condition."""
+
+    run: Record
+    logged: str
+    """The condition's name in the run's own files."""
+
+    @property
+    def curve(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.run.curves[self.logged]
+
+    @property
+    def final(self) -> float:
+        return float(self.curve[1][-1])
+
+
+@dataclass
+class Block:
+    """The scores of runs that trained in one scenery, and were tested in one."""
+
+    trained: str
+    tested: str
+    cells: dict[tuple[str, str], dict[int, Score]] = field(default_factory=dict)
+    """By row and task, then by seed."""
+
+    @property
+    def seen(self) -> bool:
+        return self.trained == self.tested
+
+    @property
+    def title(self) -> str:
+        if self.seen:
+            return f"Trained and tested on {self.trained}"
+        return f"Trained on {self.trained}, tested on {self.tested}"
+
+    @property
+    def rows(self) -> list[str]:
+        return list(dict.fromkeys(row for row, _ in self.cells))
+
+    @property
+    def tasks(self) -> list[str]:
+        return sorted({task for _, task in self.cells})
+
+    def finals(self, row: str, task: str) -> np.ndarray:
+        """In the order of the seeds."""
+        return np.array([score.final for _, score in sorted(self.cells[row, task].items())])
+
+    def examples(self) -> dict[str, Score]:
+        """A score of each task, for what all of the task's runs share."""
+        found = {task: next(iter(cell.values())) for (_, task), cell in self.cells.items()}
+        return dict(sorted(found.items()))
+
+
+@dataclass
+class Study:
+    rows: dict[str, list[Record]]
+    blocks: list[Block]
+    left_out: dict[str, str]
+    """By a run's name, why it does not count."""
+
+    @classmethod
+    def of(cls, folders: Sequence[Path]) -> Self:
+        records, left_out = read_runs(folders)
+        refuse_mixed(records)
+        rows: dict[str, list[Record]] = defaultdict(list)
+        blocks: dict[tuple[str, str], Block] = {}
+        for label, runs in label_runs(records).items():
+            for run in runs:
+                row = f"{label} (adapted)" if run.adapted else label
+                trained, task, seed = trained_on(run), run.settings["env"], run.settings["seed"]
+                counted = []
+                for logged in run.curves:
+                    key = trained, condition_name(run, logged)
+                    cell = blocks.setdefault(key, Block(*key)).cells.setdefault((row, task), {})
+                    counted.append(cell.setdefault(seed, Score(run, logged)).run)
+                if run in counted:
+                    rows[row].append(run)
+                else:
+                    left_out[run.name] = f"the same settings and seed as {counted[0].name}"
+        ordered = sorted(blocks.values(), key=lambda b: (b.trained, not b.seen, b.tested))
+        return cls(dict(rows), ordered, dict(sorted(left_out.items())))
+
+    @property
+    def runs(self) -> list[Record]:
+        return sorted({run for runs in self.rows.values() for run in runs}, key=lambda r: r.name)
+
+    @property
+    def tasks(self) -> list[str]:
+        return sorted({task for block in self.blocks for task in block.tasks})
+
+    def cells(self) -> Iterator[tuple[Block, str, str]]:
+        """Each block, with each row and task that it has scores for."""
+        return ((block, *key) for block in self.blocks for key in sorted(block.cells))
+
+    def gaps(self, block: Block, row: str, task: str) -> np.ndarray:
+        """For each run, its return in the scenery of training less that in this block's."""
+        seen = next(b for b in self.blocks if b.seen and b.trained == block.trained).cells[
+            row, task
+        ]
+        return np.array([seen[s].final - own.final for s, own in block.cells[row, task].items()])
+
+
+def seed_curves(cell: dict[int, Score]) -> tuple[np.ndarray, np.ndarray]:
+    """Frames, and each seed's returns at them. Seeds are evaluated a few frames apart."""
+    budget = next(iter(cell.values())).run.settings["frames"]
+    curves = [(np.minimum(s.curve[0], budget), s.curve[1]) for _, s in sorted(cell.items())]
+    frames = np.unique(min((frames for frames, _ in curves), key=len))
+    return frames, np.array([np.interp(frames, *curve) for curve in curves])
