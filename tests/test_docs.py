@@ -40,7 +40,7 @@ def pages_with(parts):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-class Parsed(Exception):
+class Parsed(BaseException):
     pass
 
 

@@ -23,9 +23,11 @@ def need(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise UnswayedError(
-            f'{error}. In your clone of unswayed, run: pip install ".[{extra}]"'
-        ) from error
+        raise UnswayedError(f"{error}. To install it: {install_command(extra)}") from error
+
+
+def install_command(extra: str) -> str:
+    return f'in your clone of unswayed, run pip install ".[{extra}]"'
 
 
 class SimulatorLost(UnswayedError):

@@ -1,0 +1,1 @@
+"""What `preview` and `doctor` look at before a run."""

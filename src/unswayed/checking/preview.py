@@ -1,0 +1,100 @@
+"""What an agent will see: its own observations in each condition, and its own views of them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any, get_args
+
+import torch
+
+from unswayed.agent import Agent
+from unswayed.checking.playing import play
+from unswayed.checking.sheet import Rows
+from unswayed.engine.stages import View
+from unswayed.nn.augmentations import Kind
+from unswayed.nn.observations import Observation
+from unswayed.runs.randomness import RandomStream
+from unswayed.runs.stepping import Stepper
+from unswayed.seeding import derive_seed
+
+STEPS_APART = 8
+"""Each episode is shown this much later than the one before."""
+
+
+def preview(agent: Agent, episodes: int, every_kind: bool = False) -> dict[str, Rows]:
+    """Rows of frames under their headings. A column is an episode, but in the stack's row."""
+    seen, remarks = agent.conditions.seen, agent.conditions.exposure()
+    stacks = {c.name: _stacks(agent, c, episodes) for c in (seen, *agent.conditions.unseen)}
+    trained_on = stacks[seen.name]
+    sections = {
+        "Conditions": {
+            f"{name} ({remarks[name]})": _newest(stack, 255) for name, stack in stacks.items()
+        }
+    }
+    if (depth := agent.spec.frame_stack) > 1:
+        frames = {name: part[-1].unflatten(0, (-1, 3)) for name, part in trained_on.items()}
+        shown = {name: part[-episodes:] / 255 for name, part in frames.items()}
+        sections["One observation"] = {f"{depth} frames, newest last": shown}
+    used = dict(_used_views(agent))
+    others = {kind: View(strong=(kind,)) for kind in get_args(Kind) if every_kind}
+    others = {kind: view for kind, view in others.items() if not _among(kind, used)}
+    with RandomStream(agent.plan.device, derive_seed(agent.settings.seed, "preview")).in_use():
+        for heading, views in (("Views that it learns from", used), ("Other kinds", others)):
+            if views:
+                sections[heading] = dict(_augmented(agent, trained_on, views))
+    return sections
+
+
+def _stacks(agent: Agent, condition: Any, episodes: int) -> Observation:
+    """Each camera's stack at one moment of each episode. One env plays them, as CARLA has one."""
+    stepper = Stepper(agent.conditions.for_evaluation(condition, 1, "cpu"), agent.spec)
+    moments = []
+    for episode in range(episodes):
+        steps = play(stepper, agent.spec, agent.settings.seed, episode)
+        moment = stepper.observation
+        for step in islice(steps, agent.spec.frame_stack + STEPS_APART * episode):
+            if step.ended[0]:
+                break
+            moment = stepper.observation
+        moments.append(moment)
+    return {name: torch.stack([each[name][0] for each in moments]) for name in agent.spec.cameras}
+
+
+def _used_views(agent: Agent) -> Iterator[tuple[str, View]]:
+    networks = agent.networks
+    stages = [*networks.stages(), *networks.method.adaptation()]
+    views = [view for stage in stages for view in stage.views.values()]
+    for view in sorted(views, key=lambda view: (bool(view.strong), view.shift)):
+        for kinds in [(kind,) for kind in view.strong] or [()]:
+            names = ["shift", *kinds] if view.shift else kinds
+            yield " + ".join(names) or "clean", View(shift=view.shift, strong=kinds)
+
+
+def _among(kind: str, used: dict[str, View]) -> bool:
+    return any(kind in label.split(" + ") for label in used)
+
+
+def _augmented(
+    agent: Agent, stacks: Observation, views: dict[str, View]
+) -> Iterator[tuple[str, Observation]]:
+    stage = replace(agent.networks.stages()[-1], views=views)
+    maker = agent.networks.engine([stage], agent.plan)._view_maker
+    make = maker.views_of(
+        {"now": stacks}, {v.strong: v.strong[0] for v in views.values() if v.strong}
+    )
+    for label, view in views.items():
+        frames = _newest(make(view), 1)
+        if all(part.min() > -0.01 and part.max() < 1.01 for part in frames.values()):
+            yield label, frames
+        else:
+            yield f"{label} (rescaled)", {name: _spread(part) for name, part in frames.items()}
+
+
+def _newest(stacks: Observation, white: int) -> Observation:
+    return {name: part[:, -3:].float() / white for name, part in stacks.items()}
+
+
+def _spread(frames: torch.Tensor) -> torch.Tensor:
+    """Each frame's values over [0, 1], which is all that a picture can show."""
+    frames = frames - frames.amin((1, 2, 3), keepdim=True)
+    return frames / frames.amax((1, 2, 3), keepdim=True).clamp(min=1e-6)

@@ -1,0 +1,91 @@
+"""Checks of one run, by setting it up as `train` would. Nothing is learnt or written."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from unswayed.agent import Agent
+from unswayed.checking.episodes import Record, check_episodes, check_inputs, check_seeding
+from unswayed.checking.findings import Finding, Level, guarded, in_bytes
+from unswayed.nn.observations import Spec
+from unswayed.runs.conditions import Condition
+from unswayed.runs.folder import RunFolder
+from unswayed.runs.stepping import Stepper
+from unswayed.settings import Settings
+
+
+def check_run(settings: Settings, out: Path, most_steps: int) -> Iterator[Finding]:
+    with Agent(**settings.model_dump()) as agent:
+        s = agent.settings
+        yield Finding("run", "ok", f"{s.method} with {s.learner} on {s.env} ({agent.plan})")
+        yield from _spaces(agent.spec)
+        (learning,) = guarded("learning", "problem", _buffer(agent))
+        yield learning
+        trains = learning.level == "ok"
+        yield from guarded("env", "problem", _play(agent, trains, most_steps))
+        # A run that never evaluates never opens these envs.
+        level: Level = "problem" if s.eval_episodes else "warning"
+        for condition in (agent.conditions.seen, *agent.conditions.unseen):
+            yield from guarded("evaluation", level, _evaluation(agent, condition))
+        yield from guarded("folder", "problem", _folder(agent, out, trains))
+
+
+def _spaces(spec: Spec) -> Iterator[Finding]:
+    for name in (*spec.cameras, *spec.vectors):
+        form = spec.input(name)
+        found = f"{name}, {form.dtype} {tuple(form.shape)}, is read as "
+        if name in spec.cameras:
+            kind = {"depth": "depth", "image": "grey" if form.channel_count == 1 else "colour"}
+            height, width = spec.cameras[name]
+            found += f"{kind[form.kind]} from {form.low:g} to {form.high:g}, "
+            found += f"at {height}x{width} in stacks of {spec.frame_stack}"
+        else:
+            found += f"a {form.kind}, of length {spec.vectors[name]}"
+        yield Finding("observation", "ok", found)
+    bounds = f"continuous, from {min(spec.action_low):g} to {max(spec.action_high):g}"
+    yield Finding("actions", "ok", f"{spec.action_size} {'discrete' if spec.discrete else bounds}")
+
+
+def _buffer(agent: Agent) -> Iterator[Finding]:
+    """A buffer refuses what does not fit, and on a CPU it takes no memory until it is filled."""
+    buffer = agent.training.buffer
+    found = f"the {buffer.name} takes up to {in_bytes(buffer.nbytes)}, and fits on {buffer.device}"
+    yield Finding("learning", "ok", found)
+
+
+def _play(agent: Agent, trains: bool, most_steps: int) -> Iterator[Finding]:
+    spec, s = agent.spec, agent.settings
+    stepper = agent.training.stepper if trains else Stepper(agent.conditions.for_training(), spec)
+    record = Record.of(stepper, spec, s.seed, most_steps)
+    yield from check_inputs(record, spec)
+    yield from check_episodes(record, s)
+    yield from check_seeding(record, stepper, spec, s.seed)
+
+
+def _evaluation(agent: Agent, condition: Condition) -> Iterator[Finding]:
+    envs = agent.conditions.for_evaluation(condition, 1, str(agent.plan.device))
+    Record.of(Stepper(envs, agent.spec), agent.spec, agent.settings.seed, most_steps=2)
+    remark = agent.remarks[condition.name]
+    yield Finding("evaluation", "ok", f"{condition.name} ({remark}) loads and steps")
+
+
+def _folder(agent: Agent, out: Path, trains: bool) -> Iterator[Finding]:
+    folder = RunFolder(out, agent.settings)
+    folder.check()
+    nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        yield Finding("folder", "problem", f"cannot write to {nearest}", "Choose another --out.")
+        return
+    state = "holds this run, which would resume" if folder.checkpoint.exists() else "is free"
+    yield Finding("folder", "ok", f"{out} {state}")
+    # Weights and Adam's two moments are certain. A short run fills only part of its buffer.
+    weights = sum(tensor.nbytes for tensor in agent.networks.weights().values())
+    most = 3 * weights + (agent.training.buffer.nbytes if trains else 0)
+    free = shutil.disk_usage(nearest).free
+    found = f"{in_bytes(free)} free, and a checkpoint takes up to about {in_bytes(most)}"
+    if free > 2 * most:
+        yield Finding("disk", "ok", found)
+    else:
+        fix = "Saving needs room for two. Free some, choose another --out, or lower --replay-size."
+        yield Finding("disk", "problem" if free < weights else "warning", found, fix)
