@@ -1,0 +1,10 @@
+"""A trained policy as an ONNX file."""
+
+import os
+
+# ONNX Runtime reports its use to Microsoft, unless this is set before it starts.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+from unswayed.export.file import export_policy
+
+__all__ = ["export_policy"]
