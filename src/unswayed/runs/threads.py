@@ -16,10 +16,14 @@ from platformdirs import user_cache_path
 RECOUNT_SECONDS = 1.0
 
 
+def usable_cores() -> list[int]:
+    return sorted(getattr(psutil.Process(), "cpu_affinity", lambda: range(os.cpu_count() or 1))())
+
+
 @contextmanager
 def thread_share(fixed: int | None) -> Iterator[Callable[[], None]]:
     """Gives a function to call often, which follows the other runs as they start and end."""
-    cores = sorted(getattr(psutil.Process(), "cpu_affinity", lambda: range(os.cpu_count() or 1))())
+    cores = usable_cores()
     # Runs that a scheduler has pinned to other cores are no rivals.
     group = f"{platform.node()}-{zlib.crc32(str(cores).encode())}"
     folder = user_cache_path("unswayed") / "running" / group

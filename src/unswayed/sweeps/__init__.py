@@ -1,0 +1,1 @@
+"""Runs a grid of settings: on this machine, on Slurm or on Ray."""

@@ -1,0 +1,115 @@
+"""Reads a sweep file, and expands it to the settings of each run."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from unswayed.errors import UnswayedError, unknown
+from unswayed.settings import Settings, flatten, read_settings_file, resolve
+from unswayed.sweeps.names import run_name
+
+MOST_RUNS = 10_000
+TABLES = ("settings", "axes", "variants", "slurm")
+DEFAULTS = {"threads": 1}
+"""Weights depend on the number of threads, so it is never left to the machine."""
+
+
+@dataclass(frozen=True)
+class Sweep:
+    out: Path
+    runs: dict[str, Settings]
+    """By folder name."""
+    slurm: dict[str, Any]
+
+
+def read_sweep(path: Path) -> Sweep:
+    file = read_settings_file(path)
+    for key in file.keys() - {"out", *TABLES}:
+        if key in Settings.model_fields:
+            raise UnswayedError(f"{key} is a setting. Put it under [settings] or [axes].")
+        raise unknown("part of a sweep file", key, ["out", *TABLES])
+    fixed, axes, variants, slurm = (_table(file.get(name, {}), name) for name in TABLES)
+    if not (fixed or axes or variants):
+        raise UnswayedError(f"{path} names no runs. Give it [settings], [axes] or [variants.NAME].")
+    out = file.get("out", f"runs/{path.stem}")
+    if not (isinstance(out, str) and out):
+        raise UnswayedError(f"out must be a folder's name in quotes, got {out!r}")
+    runs: dict[str, Settings] = {}
+    named: dict[str, str] = {}
+    for place, changes in _cells(axes, variants):
+        name = run_name(place)
+        try:
+            settings = resolve(DEFAULTS, _nested(flatten(fixed)), _nested(changes))
+        except UnswayedError as error:
+            raise UnswayedError(f"{name}: {error}") from None
+        if name in runs:
+            raise UnswayedError(f"{name} comes twice. Remove the repeated value from its axis.")
+        if (twin := named.setdefault(settings.model_dump_json(), name)) != name:
+            raise UnswayedError(f"{twin} and {name} have the same settings. Remove one.")
+        runs[name] = settings
+    return Sweep(Path(out), runs, slurm)
+
+
+def _cells(
+    axes: dict[str, Any], variants: dict[str, Any]
+) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Each run's place in the grid and its own settings. One seed of each comes before the next."""
+    grids = [_grid(name, variant, axes) for name, variant in variants.items()]
+    grids = grids or [({}, {}, _axes(axes))]
+    count = sum(math.prod(map(len, own_axes.values())) for *_, own_axes in grids)
+    if count > MOST_RUNS:
+        raise UnswayedError(
+            f"the grid has {count:,} runs, and the most is {MOST_RUNS:,}. Split it."
+        )
+    cells = []
+    for label, changes, own_axes in grids:
+        for values in product(*own_axes.values()):
+            point = dict(zip(own_axes, values, strict=True))
+            turn = own_axes["seed"].index(point["seed"]) if "seed" in point else 0
+            cells.append((turn, label | point, changes | point))
+    return (cell[1:] for cell in sorted(cells, key=lambda cell: cell[0]))
+
+
+def _grid(name: str, variant: Any, shared: dict[str, Any]) -> tuple[dict[str, Any], ...]:
+    """A variant's label, its settings and all its axes."""
+    variant = dict(_table(variant, f"variants.{name}"))
+    own = _axes(_table(variant.pop("axes", {}), f"variants.{name}.axes"))
+    changes, axes = flatten(variant), _axes(shared)
+    if both := changes.keys() & (axes | own).keys():
+        raise UnswayedError(f"variant {name} sets {min(both)}, which is also an axis. Keep one.")
+    return {"variant": name}, changes, axes | own
+
+
+def _axes(table: dict[str, Any]) -> dict[str, list[Any]]:
+    axes = flatten(table)
+    for key, values in axes.items():
+        if not (isinstance(values, list) and values):
+            raise UnswayedError(
+                f"axis {key} must be a list of values, got {values!r}. "
+                "A fixed value goes under [settings]."
+            )
+        if any(isinstance(value, dict) for value in values):
+            raise UnswayedError(
+                f"axis {key} holds tables. To vary settings together, use [variants.NAME]."
+            )
+    return axes
+
+
+def _table(value: Any, name: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise UnswayedError(f"{name} must be a table, headed [{name}], got {value!r}")
+    return value
+
+
+def _nested(dotted: Mapping[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in dotted.items():
+        *groups, last = key.split(".")
+        table = nested
+        for group in groups:
+            table = _table(table.setdefault(group, {}), group)
+        table[last] = value
+    return nested

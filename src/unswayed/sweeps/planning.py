@@ -1,0 +1,105 @@
+"""Checks every run of a sweep before any starts, and sizes its job."""
+
+import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from unswayed.agent import Agent
+from unswayed.envs.driving import CARLA
+from unswayed.errors import UnswayedError
+from unswayed.methods import METHODS, find_method, method_settings, refusal
+from unswayed.runs.conditions import conditions_of
+from unswayed.runs.files import replacing
+from unswayed.runs.folder import RunFolder
+from unswayed.settings import MAY_CHANGE, Settings
+from unswayed.sweeps.grid import Sweep
+from unswayed.sweeps.jobs import LOGS, NOTES, Job
+
+BASE_MEMORY = 2 * 10**9
+"""Allowed for torch, the simulator and the update, beside the buffer."""
+CARLA_CAMERAS = 5
+NOT_SCENERY = {*MAY_CHANGE, *METHODS, "seed", "method", "options", "augmentation"}
+NOT_SCENERY |= {"sac", "td3", "ppo"}
+NOT_SHAPE = NOT_SCENERY | {"background", "test_background", "overlay"}
+"""Runs that differ only in these share one reading of their footage, and one trial assembly."""
+
+
+def plan(sweep: Sweep) -> list[Job]:
+    """Raises on the first run that could not start. Writes nothing."""
+    out = sweep.out.expanduser().absolute()
+    if out.exists() and not out.is_dir():
+        raise UnswayedError(f"{out} is a file. Choose another --out.")
+    if (out / "config.json").exists():
+        raise UnswayedError(f"{out} is one run's folder. Choose another --out.")
+    jobs = [Job(name, out, s.model_dump(), Path.cwd()) for name, s in sweep.runs.items()]
+    # What is quick to check is checked for all runs first.
+    for job in jobs:
+        with _naming(job):
+            _check_settings(job, sweep.runs[job.name])
+    sceneries: set[str] = set()
+    step_bytes: dict[str, int] = {}
+    for index, job in enumerate(jobs):
+        if job.finished():
+            continue
+        s = sweep.runs[job.name]
+        with _naming(job):
+            if (scenery := s.model_dump_json(exclude=NOT_SCENERY)) not in sceneries:
+                with closing(conditions_of(s)) as conditions:
+                    conditions.check()
+                sceneries.add(scenery)
+            if (shape := s.model_dump_json(exclude=NOT_SHAPE)) not in step_bytes:
+                step_bytes[shape] = _bytes_per_step(s)
+        steps = s.ppo.rollout_steps * s.num_envs if s.learner == "ppo" else s.replay_size
+        jobs[index] = replace(job, memory=BASE_MEMORY + steps * step_bytes[shape])
+    return jobs
+
+
+@contextmanager
+def claimed(jobs: list[Job]) -> Iterator[None]:
+    """Makes this the only command that starts runs in the folder, and lists those to expect."""
+    out = jobs[0].out
+    for part in (NOTES, LOGS):
+        (out / part).mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(out / NOTES / "lock").acquire(blocking=False)
+    except Timeout:
+        raise UnswayedError(
+            f"another sweep is working in {out}. --dry-run shows its state."
+        ) from None
+    with lock:
+        with replacing(out / "sweep.json") as partial:
+            partial.write_text(json.dumps({"runs": [job.name for job in jobs]}, indent=2) + "\n")
+        yield
+
+
+def _check_settings(job: Job, settings: Settings) -> None:
+    method = find_method(settings.method)
+    if reason := refusal(method, settings):
+        raise UnswayedError(reason)
+    method_settings(method, settings)
+    folder = RunFolder(job.folder, conditions_of(settings).settings)
+    if job.finished():
+        # It will not be trained again, so its checkpoint may have been deleted to save space.
+        folder.checkpoint = folder.curve
+    folder.check()
+
+
+def _bytes_per_step(s: Settings) -> int:
+    """Opens the env and builds the networks, which finds what the settings alone cannot show."""
+    if s.env == CARLA:  # Its server may be in use, or on another machine.
+        return CARLA_CAMERAS * 3 * s.frame_size**2
+    with Agent(**s.model_dump() | {"device": "cpu", "render_device": None, "num_envs": 1}) as agent:
+        pixels = sum(height * width for height, width in agent.spec.cameras.values())
+        return 3 * pixels + 4 * sum(agent.spec.vectors.values())
+
+
+@contextmanager
+def _naming(job: Job) -> Iterator[None]:
+    try:
+        yield
+    except UnswayedError as error:
+        raise UnswayedError(f"{job.name}: {error}") from None
