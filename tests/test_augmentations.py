@@ -46,7 +46,8 @@ def test_views_differ_by_sample_agree_within_a_stack_and_spare_their_input(
     result = view(stacks, strong, grayscale_probability=0.3)
     assert torch.equal(stacks, before)
     assert result.shape == stacks.shape
-    torch.testing.assert_close(result, result[:, :3].repeat(1, depth, 1, 1))
+    if strong != "sliding-overlay":
+        torch.testing.assert_close(result, result[:, :3].repeat(1, depth, 1, 1))
     assert len(result.unique(dim=0)) > (1 if strong in ("grayscale", "flip", "rotate") else 12)
     if strong != "random-convolution":
         assert 0 <= result.min() <= result.max() <= 1 + 1e-6

@@ -63,16 +63,16 @@ def test_equation_5_chains_across_the_views():
     # F(strong, 3) = (3, 5) meets next strong, and F(weak, 5) = (6, 5) meets next weak.
     forward = -(27 / (sqrt(34) * 5) + 90 / (sqrt(61) * 13)) / 2
     now, after = tensor([[weak], [strong]]), tensor([[next_weak], [next_strong]])
-    losses = spd.chaining_loss(infer, predict, now, after, tensor([[2.0]]))
+    losses, _ = spd.chaining_loss(infer, predict, now, after, tensor([[2.0]]))
     assert close(torch.cat([losses["inverse"], losses["forward"]]), [inverse, forward])
-    assert spd.chaining_loss(infer, None, now, after, tensor([[2.0]])) == {"inverse": inverse}
+    assert spd.chaining_loss(infer, None, now, after, tensor([[2.0]]))[0] == {"inverse": inverse}
 
 
 def test_discrete_actions_are_inferred_by_cross_entropy_and_chained_as_probabilities():
     # Both inferences give the true action a probability of 3/4.
     now, after = torch.zeros(2, 1, 2), tensor([[[1.0, 0.0]], [[0.0, 1.0]]])
     logits = tensor([0, log(3)]).expand(2, 1, 2)
-    losses = spd.chaining_loss(
+    losses, _ = spd.chaining_loss(
         lambda *_: logits, lambda _, action: action, now, after, tensor([[0.0, 1.0]]), discrete=True
     )
     assert close(losses["inverse"], [log(4 / 3)])

@@ -14,7 +14,7 @@ from unswayed.engine.stages import Stage, View
 from unswayed.envs.backgrounds import Background
 from unswayed.errors import UnswayedError
 from unswayed.methods import LEARNERS, check_actions, method_settings
-from unswayed.nn.augmentations import augmentations
+from unswayed.nn.augmentations import OVERLAYS, augmentations
 from unswayed.nn.encoders import Encoder
 from unswayed.nn.observations import Spec
 from unswayed.nn.textures import textures
@@ -56,8 +56,8 @@ class Networks(nn.Module):
 
     def engine(self, stages: list[Stage], plan: Plan) -> Engine:
         s, method = self._settings, self.method
-        overlaid = any("overlay" in v.strong for stage in stages for v in stage.views.values())
-        overlays = self._overlays.pictures if overlaid else None
+        used = {kind for stage in stages for view in stage.views.values() for kind in view.strong}
+        overlays = self._overlays.pictures if used.intersection(OVERLAYS) else None
         reach = s.shift, s.shift if s.side_shift is None else s.side_shift
         kinds = augmentations(reach, method.grayscale_probability, overlays)
         return Engine(stages, plan, kinds, s.seed, method.choose)

@@ -1,7 +1,7 @@
 """What a replay and a rollout share: each frame stored once, and stacks built on demand."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +16,10 @@ CPU = torch.device("cpu")
 
 Decision = Mapping[str, np.ndarray]
 """Each env's `action`, and whatever else the learner recorded with it."""
+
+
+def floats(values: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(np.array(values, np.float32, order="C"))
 
 
 class Buffer:
@@ -73,7 +77,7 @@ class Buffer:
         """How many updates in all should have run alongside this many steps."""
         return 0
 
-    def minibatch(self, size: int | None, moments: Iterable[Moment]) -> Transitions:
+    def minibatch(self, size: int | None, moments: Sequence[Moment]) -> Transitions:
         """The next update's minibatch, or for a `size` that many transitions at random."""
         raise NotImplementedError
 
@@ -130,6 +134,24 @@ class Buffer:
         self._columns["age"][slots, envs] = age
         self._columns["stepped"][slots, envs] = False
         self._written[envs] += 1
+
+    def _window(self, start: np.ndarray, envs: np.ndarray, steps: int) -> tuple[Any, np.ndarray]:
+        """The slots from `start` on, and which of their steps were taken in that same episode."""
+        window = (start[:, None] + np.arange(steps)) % self._length, envs[:, None]
+        return window, np.logical_and.accumulate(self._columns["stepped"][window], axis=1)
+
+    def _moments(
+        self, start: np.ndarray, envs: np.ndarray, moments: Sequence[Moment], bootstrap: Any
+    ) -> tuple[dict[Moment, Observation], dict[str, torch.Tensor]]:
+        """The observations, and the steps that lead to any numbered ones."""
+        ahead: dict[Moment, Any] = {"now": 0, "next": 1, "bootstrap": bootstrap}
+        steps = {}
+        if numbers := [moment for moment in moments if isinstance(moment, int)]:
+            window, taken = self._window(start, envs, max(numbers))
+            ahead |= {number: taken[:, :number].sum(1) for number in numbers}
+            actions = self._columns["action"][window] * taken[..., None]
+            steps = {"actions": floats(actions.swapaxes(0, 1)), "taken": floats(taken.T)}
+        return {m: self._observations(start + ahead[m], envs) for m in moments}, steps
 
     def _observations(self, position: np.ndarray, envs: np.ndarray) -> Observation:
         age = self._columns["age"][position % self._length, envs]

@@ -1,13 +1,12 @@
 """A replay buffer, which builds n-step returns on demand."""
 
 import math
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 
-from unswayed.buffers.base import CPU, Buffer
+from unswayed.buffers.base import CPU, Buffer, floats
 from unswayed.engine.stages import Moment, Transitions
 from unswayed.nn.observations import Spec
 
@@ -37,13 +36,11 @@ class Replay(Buffer):
     def updates_due(self, steps: int) -> int:
         return int((steps + 1 - self.warmup_steps) * self._updates_per_step)
 
-    def minibatch(self, size: int | None, moments: Iterable[Moment]) -> Transitions:
+    def minibatch(self, size: int | None, moments: Sequence[Moment]) -> Transitions:
         """Uniform over the stored transitions. There must be at least one."""
         size = size or self._batch_size
         start, envs = self._draw(size)
-        window = (start[:, None] + np.arange(self._n_step)) % self._length, envs[:, None]
-        # A window ends early at its episode's end, or at the newest frame.
-        taken = np.logical_and.accumulate(self._columns["stepped"][window], axis=1)
+        window, taken = self._window(start, envs, self._n_step)
         steps = taken.sum(1)
         weights = taken * self._discount ** np.arange(self._n_step)
         reward = (weights * self._columns["reward"][window]).sum(1)
@@ -51,11 +48,9 @@ class Replay(Buffer):
         discount = np.where(terminated, 0, self._discount**steps)
         action = self._columns["action"][start % self._length, envs]
         valid = np.ones(size)  # Fillers are never stored.
-        positions = {"now": start, "next": start + 1, "bootstrap": start + steps}
-        observations = {moment: self._observations(positions[moment], envs) for moment in moments}
-        floats = partial(torch.tensor, dtype=torch.float32)
+        observations, onward = self._moments(start, envs, moments, bootstrap=steps)
         return Transitions(
-            observations, floats(action), floats(reward), floats(discount), floats(valid)
+            observations, floats(action), floats(reward), floats(discount), floats(valid), onward
         )
 
     def _draw(self, size: int) -> tuple[np.ndarray, np.ndarray]:

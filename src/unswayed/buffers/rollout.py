@@ -1,15 +1,14 @@
 """An on-policy buffer: it fills, is learnt from for a few epochs, and starts again."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from unswayed.buffers.base import CPU, Buffer, Decision
+from unswayed.buffers.base import CPU, Buffer, Decision, floats
 from unswayed.buffers.reward_scale import RewardScale
 from unswayed.engine.stages import Moment, Transitions
 from unswayed.nn.observations import Observation, Spec
@@ -92,7 +91,7 @@ class Rollout(Buffer):
             self._estimate_advantages()
             self._shuffle()
 
-    def minibatch(self, size: int | None, moments: Iterable[Moment]) -> Transitions:
+    def minibatch(self, size: int | None, moments: Sequence[Moment]) -> Transitions:
         columns = self._columns
         slots = (
             self._rng.choice(np.flatnonzero(columns["stepped"]), size) if size else self._order[0]
@@ -100,14 +99,14 @@ class Rollout(Buffer):
         valid = slots >= 0
         rows, envs = at = np.divmod(np.where(valid, slots, slots[0]), len(self._written))
         discount = np.where(columns["terminated"][at], 0, self._discount)
-        floats = partial(torch.tensor, dtype=torch.float32)
+        observations, onward = self._moments(rows, envs, moments, bootstrap=1)
         return Transitions(
-            {moment: self._observations(rows + (moment != "now"), envs) for moment in moments},
+            observations,
             floats(columns["action"][at]),
             floats(columns["reward"][at]),
             floats(discount),
             floats(valid),
-            {name: floats(columns[name][at]) for name in RECORDED},
+            {name: floats(columns[name][at]) for name in RECORDED} | onward,
         )
 
     def updated(self) -> None:

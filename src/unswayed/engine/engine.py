@@ -80,7 +80,7 @@ class Engine:
             moments.setdefault(stage.batch_size, set()).update(
                 view.moment for view in stage.views.values()
             )
-        self._run(variant, {size: sample(size, sorted(moments[size])) for size in moments})
+        self._run(variant, {size: sample(size, sorted(moments[size], key=str)) for size in moments})
         self._log_counts.update(variant.stages)
         self.updates += 1
 

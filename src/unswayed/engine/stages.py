@@ -8,8 +8,11 @@ from torch import Tensor, nn
 
 from unswayed.nn.observations import Observation
 
-Moment = Literal["now", "next", "bootstrap"]
-"""A transition's observation, the true one after it, and the one at the end of its n steps."""
+Moment = Literal["now", "next", "bootstrap"] | int
+"""A transition's observation, the true one after it, and the one at the end of its n steps.
+
+A number is the observation that many steps on, or the last one that the episode has so far.
+"""
 
 
 class Transitions(NamedTuple):
@@ -25,7 +28,11 @@ class Transitions(NamedTuple):
     valid: Tensor
     """One for a real transition, zero for a filler."""
     recorded: Mapping[str, Tensor] = {}
-    """From a rollout: `sample`, `log_prob` and `value` as acted, `advantage` and `return`."""
+    """From a rollout: `sample`, `log_prob` and `value` as acted, `advantage` and `return`.
+
+    Up to the furthest numbered moment: each step's `actions`, (steps, batch, action), and whether
+    it was `taken` within the episode, (steps, batch).
+    """
 
 
 @dataclass(frozen=True)

@@ -68,11 +68,11 @@ class SAC(TwinCritic):
         qs = self.target(self.target.encoder(later), self._vectors(later), action)
         return soft_value(qs, log_prob, self.log_temperature.exp())
 
-    def fit_actor(self, batch: Batch) -> Loss:
-        inputs = batch.shared["features"], self._vectors(batch.views["now"])
-        action, log_prob = sample(self.actor(*inputs))
+    def actor_loss(self, batch: Batch, seen: Tensor) -> Loss:
+        features, vectors = batch.shared["features"], self._vectors(batch.views["now"])
+        action, log_prob = sample(self.actor(seen, vectors))
         temperature = self.log_temperature.detach().exp()
-        value = soft_value(self.critic(*inputs, action), log_prob, temperature)
+        value = soft_value(self.critic(features, vectors, action), log_prob, temperature)
         logs = {"entropy": -batch.mean(log_prob.detach())}
         return Loss(-batch.mean(value), logs, shared={"log_prob": log_prob})
 

@@ -51,7 +51,7 @@ class TD3(TwinCritic):
         action = smoothed(action, s.target_noise * torch.randn_like(action), s.target_noise_clip)
         return self.target(*inputs, action).amin(0)
 
-    def fit_actor(self, batch: Batch) -> Loss:
-        inputs = batch.shared["features"], self._vectors(batch.views["now"])
-        first_q, _ = self.critic(*inputs, self.actor(*inputs).tanh())
+    def actor_loss(self, batch: Batch, seen: Tensor) -> Loss:
+        features, vectors = batch.shared["features"], self._vectors(batch.views["now"])
+        first_q, _ = self.critic(features, vectors, self.actor(seen, vectors).tanh())
         return Loss(-batch.mean(first_q))

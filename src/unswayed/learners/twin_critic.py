@@ -11,8 +11,10 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from unswayed.engine.stages import Batch, Loss, Reading, Stage
+from unswayed.engine.stages import Batch, Loss, Reading, Stage, View
+from unswayed.errors import UnswayedError
 from unswayed.learners.base import Learner
+from unswayed.nn.augmentations import Kind
 from unswayed.nn.averaging import RecentAverage
 from unswayed.nn.encoders import Encoder
 from unswayed.nn.heads import mlp
@@ -35,6 +37,10 @@ class TwinCriticSettings(Section):
     """Updates between the actor's steps."""
     reward_scale: PositiveFloat = 1.0
     """Multiplies the rewards that the critic learns from. Reported returns are raw."""
+    strong_views: tuple[Kind, ...] = ()
+    """With any method, the critic also fits a view under one of these, as in SVEA."""
+    strong_actor: bool = False
+    """The actor also acts on the critic's strong view, and is scored on the weak one."""
     average_policy: bool = False
     """Deterministic actions come from weights averaged over about the last tenth of training."""
 
@@ -93,8 +99,16 @@ class TwinCritic(Learner):
         """The value of the observation that the target bootstraps from."""
         raise NotImplementedError
 
-    def fit_actor(self, batch: Batch) -> Loss:
+    def actor_loss(self, batch: Batch, seen: Tensor) -> Loss:
+        """The actor reads the features `seen`, and the critic those of the first view."""
         raise NotImplementedError
+
+    def fit_actor(self, batch: Batch) -> Loss:
+        weak = self.actor_loss(batch, batch.shared["features"])
+        if not self.settings.strong_actor:
+            return weak
+        strong = self.actor_loss(batch, batch.shared["strong_features"])
+        return weak._replace(value=(weak.value + strong.value) / 2)
 
     def after_actor(self) -> None:
         if self.average:
@@ -114,6 +128,13 @@ class TwinCritic(Learner):
 
     def stages(self, reading: Reading) -> list[Stage]:
         s = self.settings
+        if s.strong_views:
+            # SPD's strong view is this one too, if the kinds are the same, and is then made once.
+            fitted = (*reading.now, View("now", True, s.strong_views, draw=1))
+            weight = reading.weight * len(reading.now) / len(fitted)
+            reading = Reading(fitted, reading.bootstrap, weight)
+        if s.strong_actor and len(reading.now) == 1:
+            raise UnswayedError("strong_actor needs a strong view. Set strong_views, or use svea.")
         now = {f"now{index or ''}": view for index, view in enumerate(reading.now)}
         later = {f"bootstrap{index or ''}": view for index, view in enumerate(reading.bootstrap)}
         targets, sources = list(self.target.parameters()), list(self.critic.parameters())
@@ -153,7 +174,8 @@ class TwinCritic(Learner):
         features = [self.critic.encoder(view) for view in now]
         qs = torch.cat([self.critic(f, self._vectors(now[0]), batch.action) for f in features])
         loss = weight * batch.mean(critic_loss(qs, target))
-        return Loss(loss, {"target": batch.mean(target)}, shared={"features": features[0]})
+        shared = {"features": features[0], "strong_features": features[-1]}
+        return Loss(loss, {"target": batch.mean(target)}, shared)
 
     def _actor_output(self, observation: Observation, averaged: bool) -> Tensor:
         encoder, actor = self._policy(averaged)

@@ -24,7 +24,10 @@ Kind = Literal[
     "flip",
     "rotate",
     "overlay",
+    "sliding-overlay",
 ]
+OVERLAYS = ("overlay", "sliding-overlay")
+"""The kinds that need pictures."""
 
 
 class Augmentation(NamedTuple):
@@ -55,6 +58,7 @@ def augmentations(
     }
     if overlays is not None:
         kinds["overlay"] = Augmentation(partial(draw_overlay, pictures=overlays), overlay)
+        kinds["sliding-overlay"] = Augmentation(partial(draw_slide, pictures=overlays), overlay)
     return kinds
 
 
@@ -161,6 +165,23 @@ def draw_overlay(stacks: Tensor, pictures: Tensor) -> tuple[Tensor]:
     if chosen.shape[2:] != stacks.shape[2:]:
         chosen = F.interpolate(chosen.float(), stacks.shape[2:], mode="area")
     return (chosen[:, None],)
+
+
+def draw_slide(stacks: Tensor, pictures: Tensor) -> tuple[Tensor]:
+    """A picture that moves across the stack, by up to 6 pixels in 84 a frame on each axis."""
+    batch, channels, height, width = stacks.shape
+    ages = torch.arange(channels // 3, device=stacks.device)[:, None]
+
+    def places(length: int) -> Tensor:
+        speed = _uniform(stacks, -6, 6)[..., 0, 0] * height / 84
+        moved = torch.arange(length, device=stacks.device) + (speed * ages).round().long()
+        folded = moved % (2 * length)  # Mirrored at the edges, so that no seam shows.
+        return folded.minimum(2 * length - 1 - folded)
+
+    (still,) = draw_overlay(stacks, pictures)
+    sources = places(height)[..., None] * width + places(width)[..., None, :]
+    repeated = still.expand(-1, len(ages), -1, -1, -1).flatten(0, 1)
+    return (move(repeated, sources.view(len(repeated), -1)).unflatten(0, (batch, -1)),)
 
 
 def overlay(frames: Tensor, pictures: Tensor) -> Tensor:

@@ -37,6 +37,8 @@ class EncoderSettings(Section):
     """Subtract each channel's mean over the frame, so that a uniform tint has no effect."""
     centre_radius: PositiveInt | None = Field(default=None, le=2048)
     """Take that mean over the pixels this near instead, which also removes broad shapes."""
+    average_pool: bool = False
+    """Average the last feature map over the frame, in place of flattening it."""
     shared_projection: bool = False
     """One projection for actor, critic and objective, in place of one each."""
 
@@ -156,7 +158,10 @@ class Encoder(nn.Module):
         self.camera_names = list(spec.cameras)
         stacks = [_trunk(spec, size, settings, winograd) for size in spec.cameras.values()]
         self.cameras = nn.ModuleList(stacks)
-        self.feature_size = sum(stack.feature_size for stack in stacks)
+        if settings.average_pool and is_own(settings.kind):
+            raise UnswayedError("encoder.average_pool is for conv and impala. Pool in your class.")
+        self._pooled = settings.channels if settings.average_pool else None
+        self.feature_size = sum(self._pooled or stack.feature_size for stack in stacks)
         self.latent_size = settings.latent_size
         self.shares_projection = settings.shared_projection
         self._rectified = settings.kind == "impala"
@@ -166,7 +171,8 @@ class Encoder(nn.Module):
         features = []
         for name, convolutions in zip(self.camera_names, self.cameras, strict=True):
             with _precision_of(observation[name]):
-                features.append(convolutions(observation[name]))
+                flat = convolutions(observation[name])
+            features.append(flat.unflatten(1, (-1, self._pooled)).mean(1) if self._pooled else flat)
         return features[0] if len(features) == 1 else torch.cat(features, dim=1)
 
     def latents(self, projection: nn.Module, views: Sequence[Observation]) -> Tensor:

@@ -4,7 +4,7 @@ Each observation is encoded twice, from a weak and from a strong view. A discrim
 two latents together, and inverse and forward dynamics are chained across them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal
 
@@ -14,7 +14,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from unswayed.engine.stages import Batch, Loss, Stage, View
+from unswayed.engine.stages import Batch, Loss, Moment, Stage, View
 from unswayed.nn.augmentations import Kind
 from unswayed.nn.distributions import action_error
 from unswayed.nn.heads import mlp
@@ -37,6 +37,8 @@ class SPDSettings(Section):
     """The paper's lambda A. Zero leaves the discriminator out."""
     forward_model: bool = True
     """Without it, dynamics chaining is the inverse model alone."""
+    horizon: PositiveInt = Field(default=1, le=32)
+    """Steps over which the dynamics are chained. The paper has one."""
     contrastive: bool = False
     """CURL's loss between the two views takes the place of the discriminator."""
     augmentations: tuple[Kind, ...] = Field(
@@ -76,18 +78,37 @@ def chaining_loss(
     after: Tensor,
     action: Tensor,
     discrete: bool = False,
-) -> dict[str, Tensor]:
-    """The terms of equation 5. `now` and `after` are the latents [weak, strong]."""
+) -> tuple[dict[str, Tensor], Tensor]:
+    """The terms of equation 5, and its prediction of `after`. Latents are [weak, strong]."""
     # An action is inferred across the views, (weak, next strong) and (strong, next weak). It then
     # carries the other view of the first moment to the view of the second that it was read from.
     inferred = infer(now, after.flip(0))
     if predict is None:
-        return {"inverse": inverse_loss(inferred, action, discrete)}
+        return {"inverse": inverse_loss(inferred, action, discrete)}, after
     predicted = predict(now.flip(0), inferred.softmax(2) if discrete else inferred)
-    return {
+    terms = {
         "inverse": inverse_loss(inferred, action, discrete),
         "forward": forward_loss(predicted, after.flip(0)),
     }
+    return terms, predicted.flip(0)
+
+
+def rolled_chaining_loss(
+    chain: Callable[[Tensor, Tensor, Tensor], tuple[dict[str, Tensor], Tensor]],
+    latents: Sequence[Tensor],
+    actions: Tensor,
+    taken: Tensor,
+) -> dict[str, Tensor]:
+    """Equation 5 over several steps, each starting from the last one's prediction.
+
+    The paper leaves this as future work. Steps past an episode's end are left out of the mean.
+    """
+    now, steps = latents[0], []
+    for after, action in zip(latents[1:], actions, strict=True):
+        terms, now = chain(now, after, action)
+        steps.append(terms)
+    weights = taken / taken.sum(0)
+    return {name: (weights * torch.stack([s[name] for s in steps])).sum(0) for name in steps[0]}
 
 
 def total_loss(chaining: Tensor, adversarial: Tensor, settings: SPDSettings) -> Tensor:
@@ -126,10 +147,11 @@ class SPD(Objective):
         s = self.settings
         kinds = self.parts.augmentations or s.augmentations
         now = {"weak": View("now", True), "strong": View("now", True, kinds, draw=1)}
-        both = now | {
-            "next_weak": View("next", True),
-            "next_strong": View("next", True, kinds, draw=1),
-        }
+        later: list[Moment] = ["next", *range(2, s.horizon + 1)]
+        both = dict(now)
+        for moment in later:
+            both[f"{moment}_weak"] = View(moment, True)
+            both[f"{moment}_strong"] = View(moment, True, kinds, draw=1)
         encoder = [self.encoder, self.projection]
         dynamics = [*encoder, self.inverse_model, *([self.forward_model] * s.forward_model)]
         stage = keyed = partial(Stage, learning_rate=s.learning_rate)
@@ -183,9 +205,17 @@ class SPD(Objective):
         return self.encoder.latents(self.projection, [batch.views[view] for view in views])
 
     def _chain(self, batch: Batch) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-        now, after = self._encode(batch, "weak", "strong", "next_weak", "next_strong").chunk(2)
-        models = self.inverse_model, self.forward_model if self.settings.forward_model else None
-        terms = chaining_loss(*models, now, after, batch.action, self.parts.spec.discrete)
+        # The stage's views are in order of time, weak before strong.
+        latents = self._encode(batch, *batch.views).split(2)
+        predict = self.forward_model if self.settings.forward_model else None
+        chain = partial(
+            chaining_loss, self.inverse_model, predict, discrete=self.parts.spec.discrete
+        )
+        now, steps = latents[0], batch.recorded
+        if self.settings.horizon == 1:
+            terms, _ = chain(now, latents[1], batch.action)
+        else:
+            terms = rolled_chaining_loss(chain, latents, steps["actions"], steps["taken"])
         logs = {name: batch.mean(term) for name, term in terms.items()}
         return now, torch.stack(list(logs.values())).sum(), logs
 
