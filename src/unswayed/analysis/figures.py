@@ -100,27 +100,37 @@ def curves_figure(block: Block, styles: Styles) -> Picture:
     height = 0.2 * -(-len(rows) // columns) * (1 + max(label.count("\n") for label in labels))
     figure, grid = panels(len(tasks), across, size, below=height + 0.1)
     for index, (axes, task) in enumerate(zip(grid, tasks, strict=True)):
-        for place, row in enumerate(rows):
-            if (row, task) not in block.cells:
-                continue
-            frames, values = seed_curves(block.cells[row, task])
-            mean, spread, style = values.mean(0), deviation(values), styles[row]
-            if len(frames) == 1:
-                aside = 1 + 0.1 * (place - (len(rows) - 1) / 2) / len(rows)
-                axes.errorbar(frames * aside, mean, np.nan_to_num(spread), **style)
-                continue
+        _draw_curves(
+            axes,
+            {r: seed_curves(block.cells[r, task]) for r in rows if (r, task) in block.cells},
+            styles,
+        )
+        axes.set(title=task, ylabel="" if index % across else "return")
+    legend(figure, [Line2D([], [], **styles[row]) for row in rows], labels, columns)
+    note = "The mean over runs, in a band of one standard deviation over runs."
+    return picture(figure, file_name("curves", block), block.title, note)
+
+
+def _draw_curves(
+    axes: Any, curves: dict[str, tuple[np.ndarray, np.ndarray]], styles: Styles
+) -> None:
+    only_ends = all(len(frames) == 1 for frames, _ in curves.values())
+    for place, (row, (frames, values)) in enumerate(curves.items()):
+        mean, spread, style = values.mean(0), deviation(values), styles[row]
+        if len(frames) == 1:
+            axes.errorbar(place if only_ends else frames, mean, np.nan_to_num(spread), **style)
+        else:
             axes.plot(frames, mean, linewidth=1.4, markevery=[-1], **style)
             axes.fill_between(
                 frames, mean - spread, mean + spread, color=style["color"], alpha=0.13, linewidth=0
             )
-        axes.set(title=task, xlabel="frames", ylabel="" if index % across else "return")
-        axes.set_xlim(left=0)
+    if only_ends:
+        axes.set(xlim=(-1, len(curves)), xticks=[], xlabel=f"after {frames[0]:,.0f} frames")
+    else:
+        axes.set(xlim=(0, None), xlabel="frames")
         axes.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(4))
-        axes.yaxis.set_major_locator(MaxNLocator(5))
-        axes.grid(axis="y")
-    legend(figure, [Line2D([], [], **styles[row]) for row in rows], labels, columns)
-    note = "The mean over runs, in a band of one standard deviation over runs."
-    return picture(figure, file_name("curves", block), block.title, note)
+    axes.yaxis.set_major_locator(MaxNLocator(5))
+    axes.grid(axis="y")
 
 
 def ranking_figure(ranking: Ranking, styles: Styles) -> Picture:

@@ -14,12 +14,13 @@ from unswayed.analysis.defaults import recorded
 from unswayed.analysis.protocol import protocol_of, trained_on
 from unswayed.analysis.records import Record, dotted
 from unswayed.envs import scenery_of
+from unswayed.envs.own.ids import is_built_in
 from unswayed.presets import PRESETS, preset_layers
 
 NOT_OF_A_ROW = {
     *("env", "method", "learner", "preset", "seed", "background", "weather", "grey_footage"),
     *("device", "render_device", "threads", "checkpoint_seconds", "log_every", "carla"),
-    *("eval_every", "eval_episodes"),
+    *("eval_every", "eval_episodes", "trained_before"),
 }
 
 Changes = frozenset[tuple[str, Any]]
@@ -53,6 +54,7 @@ def changes_of(record: Record) -> dict[str, Any]:
 @cache
 def preset_settings(preset: str, env: str, method: str, learner: str) -> dict[str, Any]:
     facts = {"env": env, "method": method, "learner": learner, "scenery": scenery_of(env)}
+    facts["origin"] = "built-in" if is_built_in(env) else "own"
     layers = [recorded()["settings"], *(preset_layers(preset, facts) if preset in PRESETS else ())]
     return {key: value for layer in layers for key, value in dotted(layer).items()}
 
@@ -105,30 +107,31 @@ def shown(value: Any, others: Iterable[Any] = ()) -> str:
 
 def _telling(records: Sequence[Record]) -> set[str]:
     """The settings in which two runs of one task differ."""
-    options = {key: None for run in records for key in run.settings if key.startswith("options.")}
+    # Only some runs have a given key of a free-form group, such as `options`.
+    free = {name for name, default in recorded()["settings"].items() if default == {}}
+    absent = {k: None for run in records for k in run.settings if k.partition(".")[0] in free}
     values: dict[tuple[str, str, str], set[Any]] = defaultdict(set)
     for run in records:
-        for key, value in (options | settings_of_row(run)).items():
+        for key, value in (absent | settings_of_row(run)).items():
             values[run.settings["env"], trained_on(run), key].add(value)
     return {key for (_, _, key), seen in values.items() if len(seen) > 1}
 
 
 def _labels(rows: Sequence[Row], records: Sequence[Record]) -> dict[Row, str]:
-    learners: dict[str, set[str]] = defaultdict(set)
-    for run in records:
-        learners[trained_on(run)].add(run.settings["learner"])
-    several_learners = any(len(names) > 1 for names in learners.values())
-    several_presets = len({row.preset for row in rows}) > 1
+    # SAC goes without saying, as it does in the names of run folders.
+    learners, presets = _contested(records, "learner") - {"sac"}, _contested(records, "preset")
     methods, paths = {row.method for row in rows}, defaultdict(set)
     for key, value in (change for row in rows for change in row.changes):
         if isinstance(value, str) and "/" in value:
             paths[key].add(value)
 
     def label(row: Row) -> str:
-        name = shown(row.method, methods) + (f" on {row.learner}" if several_learners else "")
+        name = shown(row.method, methods) + (
+            f" on {row.learner}" if row.learner in learners else ""
+        )
         own_group = recorded()["groups"].get(row.method, "options")
         parts = [row.learner if row.method == "none" else name]
-        parts += [row.preset] if several_presets else []
+        parts += [row.preset] if row.preset in presets else []
         for key, value in sorted(row.changes, key=lambda change: change[0]):
             short = key.removeprefix(f"{own_group}.")
             short = key if short in recorded()["settings"] else short
@@ -136,6 +139,14 @@ def _labels(rows: Sequence[Row], records: Sequence[Record]) -> dict[Row, str]:
         return ", ".join(parts)
 
     return {row: label(row) for row in rows}
+
+
+def _contested(records: Sequence[Record], key: str) -> set[str]:
+    """The values of this setting that share a table with another."""
+    values: dict[str, set[str]] = defaultdict(set)
+    for run in records:
+        values[trained_on(run)].add(run.settings[key])
+    return {value for shared in values.values() if len(shared) > 1 for value in shared}
 
 
 def _natural(label: str) -> list[Any]:

@@ -29,6 +29,10 @@ class Distance:
             )
         )
 
+    def over(self, unit: float) -> float | None:
+        """None where the unit is zero, as it is for a collapsed encoder."""
+        return self.raw / unit if unit else None
+
 
 def draw_states(simulator: Simulator, place: Place, climate: Climate, sceneries: int) -> np.ndarray:
     """Frames, (states, sceneries, 3, height, width). A scenery is a weather and the cars' looks."""

@@ -16,7 +16,8 @@ PROTOCOL = {"levels": ("train_levels",), "weather": ("reward", "action_repeat")}
 
 def protocol_of(record: Record) -> dict[str, Any]:
     s = record.settings
-    return {key: s[key] for key in ("frames", *PROTOCOL.get(scenery_of(s["env"]), ()))}
+    keys = ("frames", "episode_steps", "eval_steps", *PROTOCOL.get(scenery_of(s["env"]), ()))
+    return {key: s[key] for key in keys}
 
 
 def backgrounds_of(record: Record) -> dict[str, Background]:

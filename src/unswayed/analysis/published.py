@@ -61,7 +61,7 @@ def _spd_scores(task: str, score: Score) -> list[Any]:
     kinds = {
         name: "video" if is_footage(background) else name.removesuffix("-grey")
         for name, background in backgrounds_of(score.run).items()
-        if "+" not in name.removeprefix(background.source.rpartition("/")[2])
+        if not background.changes
     }
     seen = seen_in(score.run)
     trained, tested = kinds.get(seen), kinds.get(score.logged)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -133,6 +134,10 @@ def _settings(file: Path) -> dict[str, Any]:
     for key in ("env", "method", "learner", "preset", "background", "frames", "seed"):
         if type(settings[key]) is not type(defaults[key]):
             raise UnswayedError(f"unreadable: {key} in config.json is {settings[key]!r}")
+    # Neither the machine's folders nor the seed of a starting point makes it another experiment.
+    settings["env"] = re.sub(r"^/[^:(]*/(?=[^/:(]*/)", "", settings["env"])
+    if isinstance(start := settings["start_from"], str):
+        settings["start_from"] = re.sub(r"[-_/,]?seed[-_=]?\d+|/checkpoint.safetensors$", "", start)
     return settings
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from unswayed.analysis import results
+from unswayed.analysis.choice import Request, choose
 from unswayed.analysis.clips import reels_of
 from unswayed.analysis.document import PAGE, Section, document_files
 from unswayed.analysis.figures import curves_figure, drawing, ranking_figure, styles_of
@@ -20,7 +21,9 @@ RANKING = (
 )
 
 
-def write_report(folders: Sequence[Path], out: Path, baseline: str | None = None) -> Study:
+def write_report(
+    folders: Sequence[Path], out: Path, baseline: str | None = None, agents: Request | None = None
+) -> Study:
     check_free(out, [PAGE])
     study = Study.of(folders)
     if baseline is not None and baseline not in study.rows:
@@ -31,7 +34,9 @@ def write_report(folders: Sequence[Path], out: Path, baseline: str | None = None
     runs.parts += [results.left_out_table(study)] if study.left_out else []
     gaps = [results.gaps_table(study, block) for block in study.blocks if not block.seen]
     reels, about_reels = reels_of(study)
+    data = sheets(study, rankings)
     with drawing():
+        inside = _inside_agents(study, agents or Request(), baseline, data)
         ranked = Section("Ranking", [RANKING])
         for ranking in rankings:
             ranked.parts += [results.ranking_table(ranking), ranking_figure(ranking, styles)]
@@ -43,10 +48,35 @@ def write_report(folders: Sequence[Path], out: Path, baseline: str | None = None
             ),
             ranked,
             Section("Clips", [about_reels], [*reels]),
+            inside,
             runs,
         ]
-    write_files(out, document_files(summary(study), sections) | sheets(study, rankings))
+    write_files(out, document_files(summary(study), sections) | data)
     return study
+
+
+def _inside_agents(
+    study: Study, request: Request, baseline: str | None, data: dict[str, str]
+) -> Section:
+    """Adds its CSV to `data`."""
+    chosen, note = choose(study, request, baseline)
+    section = Section("Inside the agents", [note])
+    if not chosen:
+        return section
+    from unswayed.analysis import insights, inspection  # Only now is torch needed.
+
+    found = inspection.inspect(chosen, request.env, request.encoder)
+    section.notes += [f"Skipped {'; '.join(what)}: {why}" for why, what in found.skipped.items()]
+    if found.latents:
+        table, data["latent-distance.csv"] = insights.distance_table(found)
+        section.parts += [table, insights.tsne_figure(found)]
+    elif found.maps:
+        section.notes.append(
+            "Skipped latent distance and t-SNE: no two conditions show the same states."
+        )
+    if found.maps:
+        section.parts.append(insights.maps_figure(found))
+    return section
 
 
 def summary(study: Study) -> str:

@@ -70,8 +70,8 @@ def distance(
             "run": str(run),
             "place": place,
             "distance": own.raw,
-            "normalised": _ratio(own.raw, distances[unit].raw),
-            "to_between_states": _ratio(own.raw, own.between_states),
+            "normalised": own.over(distances[unit].raw),
+            "to_between_states": own.over(own.between_states),
         }
         for place, distances in found.items()
         for run, own in zip(runs, distances, strict=True)
@@ -86,10 +86,6 @@ def distance(
         shown = ("collapsed" if figure is None else f"{figure:.2f}" for figure in figures)
         table.add_row(str(place_name), Text(str(run_name)), *shown)
     Console().print(table)
-
-
-def _ratio(top: float, bottom: float) -> float | None:
-    return top / bottom if bottom else None
 
 
 def main(arguments: list[str]) -> None:

@@ -1,0 +1,114 @@
+"""The sections of a report that look inside agents: latents, and the pixels that matter."""
+
+from textwrap import fill
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.lines import Line2D
+from sklearn.manifold import TSNE
+
+from unswayed.analysis.figures import Picture, legend, panels, picture
+from unswayed.analysis.inspection import Inspection
+from unswayed.analysis.latent_distance import Distance
+from unswayed.analysis.tables import Table, as_csv, cells
+
+MARKERS = "o^sX"
+
+
+def distance_table(found: Inspection) -> tuple[Table, str]:
+    """And its CSV."""
+    distances = {row: Distance.of(latents) for row, latents in found.latents.items()}
+    unit = next(iter(distances))
+    values = [
+        (row, own.raw, own.over(distances[unit].raw), own.over(own.between_states))
+        for row, own in distances.items()
+    ]
+    lines = [cells("method", "distance", "normalised", "/ between states")]
+    lines += [
+        cells(row, *("collapsed" if ratio is None else f"{ratio:.2f}" for ratio in ratios))
+        for row, *ratios in values
+    ]
+    note = (
+        f"The mean L2 distance between the latents of one state under {', '.join(found.alike)}, "
+        f"over {len(found.latents[unit])} states. It is normalised by that of {unit}. A collapsed "
+        "encoder wins those two columns, but not the last, which divides by the distance between "
+        "two states in one scenery. Each row is one run."
+    )
+    header = ("method", "distance", "normalised", "to_between_states")
+    return Table("latent-distance", "Latent distance", note, lines), as_csv(header, values)
+
+
+def tsne_figure(found: Inspection) -> Picture:
+    figure, grid = panels(len(found.latents), 3, (3.3, 3.2), below=0.3)
+    for axes, (row, latents) in zip(grid, found.latents.items(), strict=True):
+        points = _embedded(latents)
+        colours = colormaps["turbo"](np.linspace(0.05, 0.95, len(points)))
+        for state, colour in zip(points, colours, strict=True):
+            axes.plot(*state.T, color=colour, linewidth=0.6, alpha=0.5)
+        for scenery, marker in zip(points.swapaxes(0, 1), MARKERS, strict=False):
+            axes.scatter(
+                *scenery.T, 22, colours, marker=marker, edgecolors="white", linewidths=0.4, zorder=3
+            )
+        axes.set(title=fill(row, 42), xticks=[], yticks=[])
+        axes.spines[:].set(visible=True, color="0.8")
+    handles = [Line2D([], [], marker=marker, color="0.4", linewidth=0) for marker in MARKERS]
+    legend(figure, handles[: len(found.alike)], found.alike, len(found.alike))
+    note = (
+        "As in the SPD paper's figure 3. A colour is a state, and a line joins its sceneries. "
+        "Where an encoder ignores the scenery, the lines are short."
+    )
+    return picture(figure, "t-sne", "t-SNE", note)
+
+
+def maps_figure(found: Inspection) -> Picture:
+    """A column for each condition if its picture is wide, and else a row."""
+    pictures = {name: scene.pictures[0] for name, scene in found.scenes.items()}
+    height, width = next(iter(pictures.values())).shape[:2]
+    wide, rows = width > 1.5 * height, [None, *found.maps]
+    pairs = (
+        [(r, n) for r in rows for n in pictures]
+        if wide
+        else [(r, n) for n in pictures for r in rows]
+    )
+    columns = len(pictures) if wide else min(len(rows), 7)
+    across = min(10.5 / columns, 5 if wide else 2.2)
+    figure, grid = panels(len(pairs), columns, (across, across * height / width + 0.45), below=0)
+    for axes, (row, name) in zip(grid, pairs, strict=True):
+        shown = pictures[name]
+        axes.set_axis_off()
+        if row is None:
+            axes.imshow(shown, interpolation="none")
+        else:
+            moved, most = found.maps[row][name], max(m.max() for m in found.maps[row].values())
+            extent = axes.imshow(
+                shown.mean(2), "gray", vmin=0, vmax=330, interpolation="none"
+            ).get_extent()
+            share = moved / (most or 1)
+            axes.imshow(
+                share,
+                "autumn",
+                vmin=0,
+                vmax=1,
+                alpha=share * 0.85,
+                extent=extent,
+                interpolation="bicubic",
+            )
+        axes.set_title(fill(name if row is None else row, int(14 * across)), size=8)
+    note = (
+        "Each patch of the first camera is blurred in turn, in all the frames of the stack. Yellow "
+        "is where that moves an agent's action most, and each agent has one scale for all "
+        "conditions. It shows one state, so it is an example and not a measurement."
+    )
+    return picture(figure, "action-maps", "Which pixels move the action", note)
+
+
+def _embedded(latents: np.ndarray) -> np.ndarray:
+    """(states, sceneries, 2)"""
+    flat = latents.reshape(-1, latents.shape[2]).astype(np.float64)
+    if not np.ptp(flat, axis=0).any():
+        return np.zeros((*latents.shape[:2], 2))
+    start = "pca" if flat.shape[1] > 1 else "random"
+    tsne = TSNE(
+        perplexity=min(10, len(flat) / 3), init=start, method="exact", max_iter=500, random_state=0
+    )
+    return tsne.fit_transform(flat).reshape(*latents.shape[:2], 2)
