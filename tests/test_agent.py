@@ -84,15 +84,9 @@ def test_a_run_depends_on_its_seed_alone_and_leaves_torchs_generator_alone():
     ]
 
 
-@pytest.mark.parametrize(
-    ("changes", "cause"),
-    [
-        ({"action_space": gym.spaces.MultiBinary(3)}, "actions must be Discrete or a bounded"),
-        ({"observation_space": gym.spaces.Box(0, 1, (4,))}, "no camera"),
-        ({"observation_space": gym.spaces.Box(0, 1, (12, 12, 3))}, "RGB frame of bytes"),
-        ({"observation_space": gym.spaces.Box(0, 255, (4, 4, 3), np.uint8)}, "too small"),
-    ],
-)
-def test_an_unsupported_env_is_refused(changes, cause):
-    with pytest.raises(UnswayedError, match=cause):
-        tiny_agent(type("Odd", (Painter,), changes))
+def test_memory_that_cannot_be_saved_is_named(tmp_path):
+    agent = tiny_agent(Beacon)
+    agent.networks.method.memory = {"best": np.float32(2), "seen": {1, 2}}
+    with pytest.raises(UnswayedError, match="memory/seen, which is of type set"):
+        agent.save(tmp_path / "agent")
+    assert not list(tmp_path.iterdir())

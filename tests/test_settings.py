@@ -5,7 +5,7 @@ from unswayed.cli.train import parse
 from unswayed.envs.control.tasks import TASKS
 from unswayed.methods import METHODS
 from unswayed.presets import PRESETS
-from unswayed.settings import resolve
+from unswayed.settings import resolve, unused
 
 
 def test_flags_override_the_file_which_overrides_the_preset(tmp_path):
@@ -87,3 +87,10 @@ def test_changing_the_method_changes_nothing_but_its_own_settings(preset, env, l
     for method in METHODS:
         changed = resolve(given, {"method": method}).model_dump()
         assert {name for name in plain if plain[name] != changed[name]} <= {"method", method}
+
+
+def test_settings_of_a_learner_that_is_not_in_use_are_pointed_out():
+    changes = {"td3": {"noise": 0.5}, "ppo": {"epochs": 2}, "replay_size": 5}
+    assert unused(resolve({"learner": "ppo"})) == []
+    assert unused(resolve({"learner": "ppo"}, changes)) == ["replay_size", "td3.noise"]
+    assert unused(resolve({"learner": "td3"}, changes)) == ["ppo.epochs"]

@@ -1,17 +1,19 @@
 """The Python interface, after Stable-Baselines3's."""
 
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-import gymnasium as gym
 import numpy as np
 
 from unswayed.engine.hardware import Plan, find_device
+from unswayed.envs.own.ids import is_built_in
+from unswayed.envs.own.sources import Envs, OwnEnv, Source
 from unswayed.errors import UnswayedError
 from unswayed.methods import find_method, refusal
 from unswayed.networks import Networks
@@ -21,17 +23,19 @@ from unswayed.objectives.base import Objective
 from unswayed.own_code import is_own, name_of
 from unswayed.runs.adaptation import AdaptingPolicy
 from unswayed.runs.checkpoint import read_checkpoint, write_checkpoint
-from unswayed.runs.conditions import OWN_ENV, Conditions, Envs, OwnEnv, conditions_of
+from unswayed.runs.conditions import Conditions, conditions_of
 from unswayed.runs.evaluation import Evaluation, Evaluator
-from unswayed.runs.fitting import spec_of
+from unswayed.runs.fitting import check_fit, spec_of
 from unswayed.runs.folder import RunFolder
+from unswayed.runs.given import OtherEnvs, as_test_env, sources_of_tests, training_source
 from unswayed.runs.logs import History
+from unswayed.runs.origin import start_from
 from unswayed.runs.policy import Policy, on_bytes
 from unswayed.runs.run import Run
 from unswayed.runs.stepping import Stepper
 from unswayed.runs.threads import thread_share
 from unswayed.runs.training import Training
-from unswayed.settings import Settings, resolve, validate
+from unswayed.settings import Settings, resolve, unused, validate
 
 AnyPath = str | PathLike[str]
 
@@ -40,8 +44,9 @@ class Agent:
     """An agent that learns from pixels.
 
     Args:
-        env: An id such as `dmc/walker-walk`, an env from `unswayed.make`, your own Gymnasium env,
-            or a function that builds one.
+        env: An id such as `dmc/walker-walk`, `CarRacing-v3` or `module:factory`, an env from
+            `unswayed.make`, a Gymnasium env or vector env, or a function that builds one.
+        test_env: Other envs to evaluate on, given in those ways: one, a list, or a dict by name.
         out: A run folder for logs and checkpoints. If it holds this run already, the agent takes
             up from there. Without one, nothing is written.
         **settings: Any setting, with groups as dicts: `method="spd", sac={"hidden_size": 512}`.
@@ -59,25 +64,34 @@ class Agent:
     """None if it is the user's own, and `load` was not told to import it."""
 
     def __init__(
-        self, env: str | OwnEnv = "demo/chase", *, out: AnyPath | None = None, **settings: Any
+        self,
+        env: str | OwnEnv | None = None,
+        *,
+        out: AnyPath | None = None,
+        test_env: OtherEnvs | None = None,
+        **settings: Any,
     ) -> None:
-        described, own_env = _describe(env)
-        self._configure(resolve(described, settings), own_env)
+        described, source = training_source(env)
+        tests = sources_of_tests(test_env)
+        settings |= {} if test_env is None else {"test_env": list(tests)}
+        out = None if out is None else Path(out).expanduser()
+        resolved = resolve(described, settings, out=out, source=source)
+        self._configure(resolved, tests | ({resolved.env: source} if source else {}))
         self._method = find_method(self.settings.method)
         if reason := refusal(self._method, self.settings):
             raise UnswayedError(reason)
         self.conditions.check()
         if out is not None:
-            self._folder = RunFolder(Path(out), self.settings)
+            self._folder = RunFolder(out, self.settings)
             self._folder.check()
         file = self._folder.checkpoint if self._folder else None
         state = read_checkpoint(file) if file and file.exists() else None
-        if state and own_env is None:
-            self._build(Spec(**state["spec"]))  # So a finished run needs no simulator.
-        else:
-            self._build(spec_of(self._envs, self.settings))
+        # With its own spec, a finished run needs no simulator.
+        self._build(Spec(**state["spec"]) if state else spec_of(self._envs, self.settings))
         if state:
             self._restore(state)
+        else:
+            self._begin()
 
     def __enter__(self) -> Self:
         return self
@@ -86,16 +100,17 @@ class Agent:
         self.close()
 
     def close(self) -> None:
-        """Leaves a CARLA server as it was found. The end of the program does so too."""
+        """Closes the envs that it built, and leaves a CARLA server as it was found."""
         self.conditions.close()
 
     @classmethod
     def load(
         cls,
         path: AnyPath,
-        env: OwnEnv | None = None,
+        env: str | OwnEnv | None = None,
         device: str = "auto",
         *,
+        test_env: OtherEnvs | None = None,
         method: str | type | None = None,
         encoder: str | type | None = None,
         carla: Mapping[str, Any] | None = None,
@@ -104,24 +119,26 @@ class Agent:
 
         Args:
             path: The file or the folder.
-            env: The run's env, if that was your own. `predict` does not need it.
+            env: The run's env, if it was an object or its name imports code. `predict` needs none.
             device: auto, cpu, cuda or cuda:N.
+            test_env: Its test envs of those kinds. Only learning needs them.
             method: The run's method, if that was your own. Only learning needs it.
             encoder: The run's encoder, if that was your own.
             carla: Changes to the server's settings, such as its `port`.
         """
-        state = read_checkpoint(Path(path))
+        state = read_checkpoint(Path(path).expanduser())
         values = state["settings"] | {"device": device, "render_device": None}
         values["carla"] = {**values.get("carla", {}), **(carla or {})}
         saved = validate(values)
-        if env is not None and saved.env != OWN_ENV:
+        if env is not None and is_built_in(saved.env):
             raise UnswayedError(f"this run is on {saved.env}, so it loads without `env`")
         if is_own(saved.encoder.kind) and not encoder:
             raise _not_named("encoder", saved.encoder.kind)
         values["method"] = _renamed("method", saved.method, method)
         values["encoder"]["kind"] = _renamed("encoder", saved.encoder.kind, encoder)
         agent = cls.__new__(cls)
-        agent._configure(validate(values), env)
+        named = sources_of_tests(test_env) | ({} if env is None else {saved.env: Source(env)})
+        agent._configure(validate(values), named)
         left_out = is_own(saved.method) and not method
         agent._method = None if left_out else find_method(values["method"])
         agent._build(Spec(**state["spec"]))
@@ -187,11 +204,12 @@ class Agent:
         background: AnyPath | None = None,
         episodes: int | None = None,
         *,
+        env: str | OwnEnv | None = None,
         levels: str | None = None,
         weather: str | None = None,
         adapt: bool = True,
     ) -> Evaluation:
-        """Scores the policy, by default in the background, levels or weather of its training.
+        """Scores the policy, by default in the env and the scenery of its training.
 
         Actions are deterministic, except on Procgen. A method that adapts, as PAD does, adapts
         copies of the agent, unless `adapt` is False.
@@ -200,11 +218,15 @@ class Agent:
         if episodes < 1:
             raise UnswayedError(f"episodes must be at least 1, got {episodes}")
         background = None if background is None else str(background)
-        condition = self.conditions.find(background=background, levels=levels, weather=weather)
+        other = None if env is None else as_test_env(env, self.conditions)
+        condition = self.conditions.find(
+            other, background=background, levels=levels, weather=weather
+        )
         with thread_share(self.settings.threads) as share:
             if adapt and self._adapts:
                 self._need_method()
-            return self._evaluator(condition, episodes, share, self._policy(adapt))
+            result = self._evaluator(condition, episodes, share, self._policy(adapt))
+        return replace(result, exposure=self.conditions.exposure_of(condition))
 
     def save(self, path: AnyPath) -> None:
         """Writes one file, from which `load` can predict or go on learning."""
@@ -227,8 +249,8 @@ class Agent:
         }
         write_checkpoint(file, state)
 
-    def _configure(self, settings: Settings, own_env: OwnEnv | None) -> None:
-        self.conditions = conditions_of(settings, own_env)
+    def _configure(self, settings: Settings, named: Mapping[str, Source]) -> None:
+        self.conditions = conditions_of(settings, named)
         self.settings = self.conditions.settings
         self.history = {"train": [], "eval": []}
         self._device = find_device(settings.device)
@@ -250,6 +272,19 @@ class Agent:
         self.networks = Networks(spec, built_with, self.plan, self._method or Objective)
         self._adapts = bool(self.networks.method.adaptation())
         self._evaluator = Evaluator(self.conditions, spec, self._policy(True), s.seed, self._device)
+
+    def _begin(self) -> None:
+        """What a new run does before its first step."""
+        s = self.settings
+        if s.start_from:
+            start_from(s.start_from, self.networks, self.spec, s)
+        if s.eval_episodes and (s.test_env or not is_built_in(s.env)):
+            for condition in self.conditions.unseen:
+                self._evaluator.prepare(condition, s.eval_episodes)  # Refuses what does not fit.
+        if idle := unused(s):
+            logging.getLogger("unswayed").warning(
+                "These settings have no effect with %s: %s", s.learner, ", ".join(idle)
+            )
 
     def _apply(self, network: Callable[[Observation], Any], observation: Any) -> np.ndarray:
         single = self.spec.is_single(observation)
@@ -288,6 +323,7 @@ class Agent:
     @cached_property
     def training(self) -> Training:
         self._need_method()
+        check_fit(self.spec, self._envs, self.settings, self.settings.env)
         stepper = Stepper(self._envs, self.spec)
         training = Training(self.settings, self.spec, stepper, self.networks, self.plan)
         if self._saved:
@@ -309,19 +345,3 @@ def _renamed(what: str, saved: str, given: str | type | None) -> str:
     if name != saved and not (is_own(saved) and is_own(name)):
         raise UnswayedError(f"this run's {what} is {saved}, so it cannot be loaded as {name}")
     return name
-
-
-def _describe(env: str | OwnEnv) -> tuple[dict[str, Any], OwnEnv | None]:
-    """The settings that `env` implies, and the env itself if they cannot rebuild it."""
-    if isinstance(env, str):
-        return {"env": env}, None
-    if (levels := getattr(env, "unswayed_levels", "train")) != "train":
-        raise UnswayedError(
-            f"an agent trains on the train levels, and this env has the {levels} levels. "
-            f"To score it there, use agent.evaluate(levels={levels!r})."
-        )
-    if made_with := getattr(env, "unswayed_settings", None):
-        return made_with, None
-    if not isinstance(env, gym.Env) and not callable(env):
-        raise UnswayedError(f"env must be an id, a Gymnasium env or a function, got {env!r}")
-    return {"env": OWN_ENV, "background": "none"}, env

@@ -1,10 +1,11 @@
 """Finds a user's own class by name. Only names that the caller gave may be passed here."""
 
 import os
-import pkgutil
 import sys
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 from unswayed.errors import UnswayedError
@@ -39,6 +40,11 @@ def find_class(name: str, base: type[T]) -> type[T]:
 
 
 def _import(module: str, attribute: str) -> Any:
+    return attrgetter(attribute)(import_own(module))
+
+
+def import_own(module: str) -> ModuleType:
+    """Takes a module, also from the current folder, or `path/to/file.py`."""
     file = Path(module).expanduser().resolve(strict=True) if module.endswith(".py") else None
     folder = str(file.parent) if file else os.getcwd()
     if folder not in sys.path:
@@ -47,4 +53,4 @@ def _import(module: str, attribute: str) -> Any:
         module, taken = file.stem, import_module(file.stem)
         if Path(taken.__file__ or "").resolve() != file:
             raise ImportError(f"the name {module} is taken by {taken}. Rename your file.")
-    return pkgutil.resolve_name(f"{module}:{attribute}")
+    return import_module(module)

@@ -1,7 +1,10 @@
 """Every setting of a run. They resolve as defaults, then preset, then file, then flags."""
 
+import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -19,6 +22,9 @@ from unswayed.engine.hardware import EngineSettings
 from unswayed.envs import scenery_of
 from unswayed.envs.driving.simulator import CarlaSettings
 from unswayed.envs.driving.task import Reward
+from unswayed.envs.own.ids import is_built_in, is_object
+from unswayed.envs.own.inputs import Reading
+from unswayed.envs.own.sources import Source
 from unswayed.envs.procgen import RANGE, UnseenLevels
 from unswayed.errors import UnswayedError, unknown
 from unswayed.learners.ppo import PPOSettings
@@ -40,24 +46,37 @@ MAY_CHANGE = {"frames", "device", "render_device", "threads", "checkpoint_second
 MAY_CHANGE |= {f"carla.{name}" for name in CarlaSettings.model_fields}
 """What may differ when a run is resumed."""
 TEXTURES = "textures"
+LISTS = ("test_background", "test_levels", "test_weather", "test_env", "augmentation", "observe")
+OF_OWN_ENVS = ("observe", "read_as", "value_range", "action_range", "episode_steps")
+OFF_POLICY = ("warmup_steps", "updates_per_step", "replay_size", "n_step")
 
 
 class Settings(Section):
     env: str = "demo/chase"
-    """demo/chase, dmc/DOMAIN-TASK, procgen/GAME, procgen/GAME-hard, drive/highway, carla/town04."""
+    """demo/chase, dmc/DOMAIN-TASK, procgen/GAME, procgen/GAME-hard, drive/highway, carla/town04,
+    a Gymnasium id, package:Id, module:factory or file.py:factory. The last four take arguments,
+    as in 'Id-v0(size=8)'."""
     method: str = "spd"
     """What is added to the learner: spd, rair, none, rad, drq, curl, soda, pad, svea, drac,
     ucb-drac, or your own module:Class. By default spd, or rair on Procgen."""
     learner: Literal["sac", "td3", "ppo"] = "sac"
-    """The reinforcement learning algorithm. By default sac, or ppo for Procgen and DrAC."""
+    """The reinforcement learning algorithm. By default sac, or ppo for discrete actions and DrAC."""
     augmentation: tuple[Kind, ...] = ()
     """In place of the method's own. Given several, each update uses one."""
     preset: str = "quick"
-    """quick for a CPU, or paper for the published set-up."""
+    """quick for a CPU, paper for the published set-up, or best for the highest scores on unseen
+    scenery."""
+    start_from: str | None = None
+    """A trained run whose weights, and by default settings, this run starts with."""
+    trained_before: tuple[str, ...] = ()
+    """Filled in by start_from: the envs and scenery that those weights have seen."""
     background: str = "simple"
-    """none, simple, photos, or a video, an image or a folder. May end in :grey or :colour."""
+    """none, simple, photos, or a video, an image or a folder. May end in :grey or :colour, and
+    on demo/chase and dmc in +camera, +lighting or +objects. Your own env needs a mask."""
     test_background: tuple[str, ...] | None = None
     """Unseen backgrounds to evaluate on. By default photos, or simple if training on photos."""
+    test_env: tuple[str, ...] = ()
+    """Other envs to evaluate on, which have the same observations and actions."""
     grey_footage: bool = False
     """Show photos and videos in grey, unless their name ends in :colour."""
     train_levels: PositiveInt | None = Field(default=None, le=RANGE)
@@ -83,8 +102,19 @@ class Settings(Section):
     threads: PositiveInt | None = Field(default=None, le=1024)
     """CPU threads. By default an equal share among your runs on this machine."""
 
+    observe: tuple[str, ...] | None = None
+    """Your own env: the observation's keys to use, and render for its render(). By default all
+    keys, or render alone if none is an image."""
+    read_as: dict[str, Reading] = {}  # noqa: RUF012
+    """Your own env: what a key is, where its shape leaves that open, as KEY KIND pairs."""
+    value_range: dict[str, tuple[float, float]] = {}  # noqa: RUF012
+    """Your own env: an image's black and white, or near and far, as KEY LOW HIGH."""
+    action_range: tuple[float, float] | None = None
+    """Your own env: bounds for continuous actions, where it has none or too wide ones."""
+    episode_steps: PositiveInt | None = None
+    """Your own env: a time limit for its episodes, in steps."""
     action_repeat: PositiveInt | None = None
-    """Frames that each action is held for. By default the SPD paper's for the domain."""
+    """Frames that each action is held for. By default the SPD paper's for the domain, or 1."""
     render_size: int = Field(default=84, ge=8, le=2048)
     """Height and width at which each camera's frames are drawn."""
     frame_size: PositiveInt = 84
@@ -115,6 +145,9 @@ class Settings(Section):
     """Frames between evaluations. 0 evaluates only at the end."""
     eval_episodes: NonNegativeInt = 10
     """Episodes in each condition. 0 turns evaluation off."""
+    eval_steps: PositiveInt | None = None
+    """Steps after which evaluation cuts an episode. For your own env, by default 10,000 or its
+    time limit if that is longer."""
     log_every: PositiveInt = 2000
     """Frames between rows of train.csv."""
     checkpoint_seconds: PositiveFloat = 300
@@ -137,31 +170,61 @@ class Settings(Section):
 
     _class_by_name = field_validator("method", mode="before")(name_of)
 
-    @field_validator("background", "overlay", mode="before")
+    @field_validator("background", "overlay", "start_from", mode="before")
     @classmethod
     def _path_as_text(cls, value: Any) -> Any:
         return str(value) if isinstance(value, PathLike) else value
 
-    @field_validator(
-        "test_background", "augmentation", "test_levels", "test_weather", mode="before"
-    )
+    @field_validator(*LISTS, mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         value = [value] if isinstance(value, str | PathLike) else value
         return list(map(cls._path_as_text, value)) if isinstance(value, list | tuple) else value
 
 
-def resolve(*layers: Mapping[str, Any]) -> Settings:
-    """The preset that `layers` name, overridden by each of them in turn."""
+def resolve(
+    *layers: Mapping[str, Any], out: Path | None = None, source: Source | None = None
+) -> Settings:
+    """The preset that `layers` name, overridden by each of them in turn.
+
+    Args:
+        layers: Nested dicts of settings.
+        out: The run's folder, which stands in for `start_from` once the run has begun.
+        source: The env, if it is the user's. Its actions choose the default learner.
+    """
     named = _merge(*layers)
     given = validate(named)
-    on_procgen = scenery_of(given.env) == "levels"
+    if given.start_from:
+        from unswayed.runs.origin import inherited
+
+        absolute = {"start_from": os.path.abspath(os.path.expanduser(given.start_from))}
+        layers = (inherited(named, out), *layers, absolute)
+        given = validate(named := _merge(*layers))
+    on_procgen, own = scenery_of(given.env) == "levels", not is_built_in(given.env)
     method = "rair" if on_procgen and "method" not in named else given.method
-    needs_ppo = on_procgen or method in ("drac", "ucb-drac")
-    learner = "ppo" if needs_ppo and "learner" not in named else given.learner
+    learner = given.learner
+    if "learner" not in named:
+        discrete = on_procgen or (own and (source.discrete if source else _is_discrete(given.env)))
+        learner = "ppo" if discrete or method in ("drac", "ucb-drac") else learner
     facts = {"env": given.env, "method": method, "learner": learner}
-    case = facts | {"scenery": scenery_of(given.env)}
+    case = facts | {"scenery": scenery_of(given.env), "origin": "own" if own else "built-in"}
     return validate(_merge(*preset_layers(given.preset, case), *layers, facts))
+
+
+@cache
+def _is_discrete(env_id: str) -> bool:
+    if is_object(env_id):
+        return False
+    with closing(Source(env_id)) as source:
+        return source.discrete
+
+
+def unused(s: Settings) -> list[str]:
+    """Settings that were changed, though they belong to a learner that this run does not use."""
+    facts = {name: getattr(s, name) for name in ("env", "method", "learner", "preset")}
+    idle = {"sac", "td3", "ppo", *(OFF_POLICY if s.learner == "ppo" else ())} - {s.learner}
+    ours, usual = (flatten(each.model_dump(include=idle)) for each in (s, resolve(facts)))
+    return [name for name in ours if ours[name] != usual[name]]
 
 
 def validate(values: Mapping[str, Any]) -> Settings:
@@ -172,7 +235,7 @@ def validate(values: Mapping[str, Any]) -> Settings:
 
 
 def explain(error: ValidationError, known: Iterable[str] = (), prefix: str = "") -> UnswayedError:
-    """`known` and `prefix` are for a group that is not among ours."""
+    """`prefix` is the name of a group that was validated alone, and `known` its settings."""
     problem = error.errors()[0]
     name = prefix + ".".join(part for part in problem["loc"] if isinstance(part, str))
     if problem["type"] == "extra_forbidden":

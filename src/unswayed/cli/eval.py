@@ -16,6 +16,7 @@ from unswayed.runs.pictures import check_clip_path, write_clip
 def evaluate(
     run: Path,
     /,
+    env: str | None = None,
     background: str | None = None,
     levels: str | None = None,
     weather: str | None = None,
@@ -33,6 +34,7 @@ def evaluate(
 
     Args:
         run: A run folder or a checkpoint file.
+        env: Another env to score it on, or the run's own, if its name imports code.
         background: none, simple, photos, or a video, an image or a folder. By default the one
             that the agent trained on.
         levels: On Procgen: train (the default), validation, test or full.
@@ -53,22 +55,34 @@ def evaluate(
             raise UnswayedError(f"{video} exists already. Choose another --video.")
     carla = server(carla_host, carla_port)
     with Agent.load(run, device=device, method=method, encoder=encoder, carla=carla) as agent:
-        result = agent.evaluate(background, episodes, levels=levels, weather=weather, adapt=adapt)
-    driving = {"episodes": result.summaries} if any(result.summaries) else {}
+        result = agent.evaluate(
+            background, episodes, env=env, levels=levels, weather=weather, adapt=adapt
+        )
+    cut = sum("cut" in summary for summary in result.summaries)
+    told = [summary for summary in result.summaries if summary and "cut" not in summary]
+    driving = {"episodes": result.summaries} if told else {}
     if as_json:
         about = {"env": agent.settings.env, "frames": agent.frames, "condition": result.condition}
         scores = {"mean_return": result.mean_return, "returns": result.returns}
-        print(json.dumps(about | {"adapted": result.adapted} | scores | driving))
-    else:
         print(
-            f"{agent.settings.env} on {result.condition}{', adapted' if result.adapted else ''}: "
+            json.dumps(
+                about
+                | {"exposure": result.exposure, "adapted": result.adapted, "cut": cut}
+                | scores
+                | driving
+            )
+        )
+    else:
+        remark = f"{result.exposure}, adapted" if result.adapted else result.exposure
+        print(
+            f"{agent.settings.env} on {result.condition} ({remark}): "
             f"return {result.mean_return:.1f}, "
             f"deviation {pstdev(result.returns):.1f} over {len(result.returns)} episodes"
         )
+        if cut:
+            print(f"{cut} of them had not ended, and were cut. The setting eval_steps says when.")
         if driving:
-            print(
-                ", ".join(f"{k} {mean:.3g}" for k, mean in mean_summary(result.summaries).items())
-            )
+            print(", ".join(f"{k} {mean:.3g}" for k, mean in mean_summary(told).items()))
     if video:
         write_clip(video, result)
 

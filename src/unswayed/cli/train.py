@@ -1,9 +1,12 @@
 """`unswayed train`"""
 
 import argparse
+import sys
+from contextlib import redirect_stderr
+from io import StringIO
 from pathlib import Path
 from statistics import fmean, pstdev
-from typing import Annotated
+from typing import Annotated, Any
 
 import tyro
 from pydantic import ValidationError
@@ -16,12 +19,14 @@ from unswayed.agent import Agent
 from unswayed.envs import scenery_of
 from unswayed.envs.backgrounds import Background
 from unswayed.envs.driving.weather import TRAINING_WEATHER
+from unswayed.envs.own.ids import EnvId, is_built_in, label_of
+from unswayed.runs.checkpoint import FILE_NAME
 from unswayed.runs.interrupts import Interrupted
 from unswayed.runs.logs import latest_returns
-from unswayed.settings import Settings, explain, read_settings_file, resolve
+from unswayed.settings import LISTS, Settings, explain, read_settings_file, resolve
 
-LISTS = ("test_background", "test_levels", "test_weather", "augmentation")
-"""Flags that add up when they are repeated."""
+DECIDING = ("env", "preset", "method", "learner", "start_from", "background", "weather", "seed")
+"""Flags that the defaults of the others, or the folder to find those in, depend on."""
 
 
 def main(arguments: list[str]) -> None:
@@ -44,6 +49,8 @@ def train(agent: Agent, out: Path) -> None:
             print(f"Saved at frame {agent.frames:,}. The same command resumes.")
             raise
     print_returns(agent)
+    if any(row.get("cut") for row in agent.history["eval"]):
+        print("Some evaluation episodes had not ended, and were cut. --eval-steps says when.")
     if not agent.history["train"][-1]["updates"]:
         print("Nothing was learnt: the budget ended before the first update. Raise --frames.")
     print(f"The curve, clips, logs and checkpoint are in {out}")
@@ -52,16 +59,20 @@ def train(agent: Agent, out: Path) -> None:
 def parse(arguments: list[str]) -> tuple[Settings, Path]:
     # The defaults of the other flags depend on these, so they are read first.
     early = argparse.ArgumentParser("unswayed train", add_help=False, allow_abbrev=False)
-    for name in ("env", "preset", "method", "learner"):
-        early.add_argument(f"--{name}")
-    for name in LISTS:
+    for name in (*DECIDING, *LISTS):
         spellings = {f"--{name}", f"--{name.replace('_', '-')}"}
-        early.add_argument(*spellings, dest=name, nargs="*", action="extend")
+        many: dict[str, Any] = {"nargs": "*", "action": "extend"} if name in LISTS else {}
+        early.add_argument(*spellings, dest=name, **many)
     early.add_argument("--config", type=Path)
+    early.add_argument("--out", type=Path)
     flags = vars(early.parse_known_args(arguments)[0])
-    file = flags.pop("config")
+    file, folder = flags.pop("config"), flags.pop("out")
     flags = {name: value for name, value in flags.items() if value is not None}
-    defaults = resolve(read_settings_file(file) if file else {}, flags)
+    named = (read_settings_file(file.expanduser()) if file else {}) | flags
+    if not folder and named.get("start_from"):
+        folder = tuning_folder(named)
+    folder = folder and folder.expanduser()
+    defaults = resolve(named, out=folder)
 
     def command(
         out: Path | None = None,
@@ -74,13 +85,42 @@ def parse(arguments: list[str]) -> tuple[Settings, Path]:
             out: The run folder. By default one under runs/, named after the main settings.
             config: A TOML file of settings. It overrides the preset, and flags override it.
         """
-        settings = settings.model_copy(update={name: getattr(defaults, name) for name in LISTS})
-        return settings, out or default_folder(settings)
+        settled = {name: getattr(defaults, name) for name in (*LISTS, "start_from")}
+        settings = settings.model_copy(update=settled)
+        return settings, folder or default_folder(settings)
 
+    # A group of settings is built within tyro, which would draw a box around pydantic's words.
+    said = StringIO()
     try:
-        return tyro.cli(command, args=arguments, prog="unswayed train")
-    except ValidationError as error:
-        raise explain(error) from None
+        with redirect_stderr(said):
+            return tyro.cli(command, args=arguments, prog="unswayed train")
+    except (ValidationError, SystemExit) as stop:
+        cause: BaseException | None = stop
+        while cause and not isinstance(cause, ValidationError):
+            cause = cause.__context__
+        if cause is None:
+            sys.stderr.write(said.getvalue())
+            raise
+        groups = {type(group).__name__: f"{name}." for name, group in defaults}
+        raise explain(cause, prefix=groups.get(cause.title, "")) from None
+
+
+def tuning_folder(named: dict[str, Any]) -> Path:
+    """Named after what was asked for alone, so that it is found again once the source is gone."""
+    source = Path(str(named["start_from"])).expanduser().resolve()
+    source = source.parent if source.name == FILE_NAME else source
+    words = {
+        "env": _env_label,
+        "background": lambda text: Background.parse(text).name,
+        "seed": lambda seed: f"seed{seed}",
+    }
+    asked = [name for name in DECIDING if name in named and name != "start_from"]
+    parts = [words.get(name, label_of)(str(named[name])) for name in asked]
+    return Path("runs", "-".join([source.name.removesuffix(".safetensors"), "tuned", *parts]))
+
+
+def _env_label(env_id: str) -> str:
+    return label_of(env_id) if is_built_in(env_id) else EnvId.parse(env_id).label
 
 
 def default_folder(s: Settings) -> Path:
@@ -91,7 +131,7 @@ def default_folder(s: Settings) -> Path:
     }
     scenery = names.get(scenery_of(s.env), [])
     method = s.method.rpartition(":")[2]
-    parts = [s.env.replace("/", "-"), method, *s.augmentation, *learner, s.preset, *scenery]
+    parts = [_env_label(s.env), method, *s.augmentation, *learner, s.preset, *scenery]
     return Path("runs", "-".join([*parts, f"seed{s.seed}"]))
 
 
@@ -99,8 +139,9 @@ def print_returns(agent: Agent) -> None:
     table = Table("condition", "", "return", "deviation", "episodes", box=box.SIMPLE_HEAD)
     for column in table.columns[2:]:
         column.justify = "right"
+    remarks = agent.remarks
     for name, returns in latest_returns(agent.history).items():
         figures = f"{fmean(returns):.1f}", f"{pstdev(returns):.1f}", str(len(returns))
-        table.add_row(Text(name), agent.remarks[name], *figures)
+        table.add_row(Text(name), remarks[name], *figures)
     if table.rows:
         Console().print(table)

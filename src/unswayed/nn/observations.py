@@ -85,6 +85,8 @@ class Spec:
         names = [*self.cameras, *self.vectors]
         bare = not isinstance(raw, Mapping) and names == [ONLY_CAMERA]
         found = {ONLY_CAMERA: raw} if bare else leaves(raw, bare=names[0])
+        if len(names) == len(found) == 1 and not isinstance(raw, Mapping):
+            found = dict(zip(names, found.values(), strict=True))
         if missing := [name for name in names if name not in found]:
             raise UnswayedError(f"the observation lacks {', '.join(missing)}")
         return {name: np.asarray(found[name]) for name in names}
@@ -93,7 +95,7 @@ class Spec:
         """Whether `raw` is one stacked observation, as opposed to a batch of them."""
         name = next(iter(self.cameras))
         shape, camera = self.parts(raw)[name].shape, self.input(name)
-        if _is_rgb(camera) and len(shape) == 4:
+        if camera.is_rgb and len(shape) == 4:
             return shape[3] == 3 or (shape[1] == 3 and self.frame_stack > 1)
         return len(shape) <= len(camera.shape) + 1
 
@@ -121,7 +123,7 @@ class Spec:
     def _frames(self, name: str, raw: np.ndarray, frames: int) -> np.ndarray:
         """The newest `frames` frames of each sample, as `prepare` takes them."""
         camera = self.input(name)
-        if _is_rgb(camera):
+        if camera.is_rgb:
             stacks = _rgb_frames(name, raw, frames)
             return np.moveaxis(stacks, 2, 4) if camera.channels == "last" else stacks
         stacks = raw[:, None] if raw.ndim == len(camera.shape) + 1 else raw
@@ -151,11 +153,6 @@ class Spec:
         if form.kind == "category" and not ((form.low <= raw) & (raw <= form.high)).all():
             raise UnswayedError(f"observation {name!r} must be from {form.low} to {form.high}")
         return values
-
-
-def _is_rgb(camera: Input) -> bool:
-    """Such frames are taken in either layout and at any size, where their shape tells which."""
-    return camera.is_bytes and camera.channel_count == 3 and 3 not in camera.size
 
 
 def _rgb_frames(name: str, raw: np.ndarray, frames: int) -> np.ndarray:

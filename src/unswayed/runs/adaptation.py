@@ -11,7 +11,7 @@ from unswayed.engine.stages import Moment, Transitions
 from unswayed.networks import Networks
 from unswayed.nn.observations import Observation
 from unswayed.runs.policy import Policy
-from unswayed.runs.stepping import Step
+from unswayed.runs.stepping import Step, stacked
 
 
 class AdaptingPolicy(Policy):
@@ -47,6 +47,7 @@ class _Copy(Policy):
         if deterministic:
             networks.learner.adopt_average()
         super().__init__(networks.learner, plan, deterministic)
+        self._frames = networks.method.parts.spec.frame_stack
         self._engine = original.engine(networks.method.adaptation(), plan)
 
     def act(self, observation: Observation, envs: np.ndarray) -> np.ndarray:
@@ -57,10 +58,7 @@ class _Copy(Policy):
         return self._action
 
     def learn(self, arrival: Observation) -> None:
-        after = {
-            name: torch.cat([self._now[name][:, 3:], part], dim=1) if part.dim() == 4 else part
-            for name, part in arrival.items()
-        }
+        after = stacked(self._now, arrival, self._frames, began=np.zeros(1, bool))
 
         def repeated(size: int | None, moments: list[Moment]) -> Transitions:
             rows = torch.zeros(size or 1, dtype=torch.int64)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
@@ -25,8 +26,15 @@ def write_checkpoint(path: Path, state: dict[str, Any]) -> None:
             return {"$tensor": name}
         if isinstance(node, dict):
             return {key: set_aside(value, f"{name}/{key}") for key, value in node.items()}
-        if isinstance(node, list):
+        if isinstance(node, list | tuple):
             return [set_aside(value, f"{name}/{index}") for index, value in enumerate(node)]
+        if isinstance(node, np.generic):
+            return node.item()
+        if not isinstance(node, str | int | float | None):
+            raise UnswayedError(
+                f"cannot save {name}, which is of type {type(node).__name__}. A method's memory "
+                "may hold numbers, text, lists and dicts. For an array, register a buffer."
+            )
         return node
 
     outline = json.dumps({part: set_aside(value, part) for part, value in state.items()})

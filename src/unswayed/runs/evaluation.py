@@ -1,5 +1,6 @@
 """Scores a policy on episodes that are fixed in advance, many at a time."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 
 from unswayed.nn.observations import Spec
 from unswayed.runs.conditions import Condition, Conditions
+from unswayed.runs.fitting import check_fit
 from unswayed.runs.policy import Policy
 from unswayed.runs.randomness import RandomStream
 from unswayed.runs.stepping import Stepper
@@ -16,6 +18,7 @@ from unswayed.seeding import derive_seed
 
 MOST_ENVS = 32
 CLIP_STEPS = 500
+MOST_CLIP_HEIGHT = 336
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,9 @@ class Evaluation:
     adapted: bool = False
     """Whether the policy went on learning within each episode, so this is not zero-shot."""
     summaries: list[dict[str, Any]] = field(default_factory=list)
-    """Of each episode. They are empty but in driving."""
+    """Of each episode. They are empty but in driving, and where evaluation `cut` the episode."""
+    exposure: str = ""
+    """How much of the condition training saw, where `Agent.evaluate` was asked."""
 
     @property
     def mean_return(self) -> float:
@@ -50,6 +55,7 @@ class Evaluator:
         count = -(-episodes // rounds)
         if (condition, count) not in self._steppers:
             envs = self._conditions.for_evaluation(condition, count, str(self._device))
+            check_fit(self._spec, envs, self._conditions.settings, condition.name)
             self._steppers[condition, count] = Stepper(envs, self._spec)
         return self._steppers[condition, count]
 
@@ -91,12 +97,15 @@ class Evaluator:
         """The return and summary of one episode in each running env. The others step idly."""
         totals, summaries = np.zeros(len(running)), dict[int, dict[str, Any]]()
         actions = np.zeros((len(running), self._spec.action_size), np.float32)
+        most = self._conditions.settings.eval_steps or stepper.envs.metadata.get("most_steps")
         policy.reset()
-        while running.any():
+        for steps in itertools.count():
+            if not running.any() or steps == most:
+                break
             each_step()
             for env, clip in enumerate(clips):
                 if running[env] and len(clip) < CLIP_STEPS:
-                    clip.append(self._spec.picture(stepper.raw, env))
+                    clip.append(self._spec.picture(stepper.raw, env, MOST_CLIP_HEIGHT))
             actions[running] = policy.act(stepper.observation, np.flatnonzero(running))
             step = stepper.step(actions)
             policy.observe(step)
@@ -104,4 +113,4 @@ class Evaluator:
             summaries |= {env: told for env, told in step.summaries.items() if running[env]}
             running = running & ~step.ended
         policy.reset()
-        return totals, summaries
+        return totals, summaries | {env: {"cut": 1} for env in np.flatnonzero(running).tolist()}

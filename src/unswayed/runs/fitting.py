@@ -1,4 +1,4 @@
-"""Fits an agent's `Spec` to an env's spaces, and says where two do not match."""
+"""Fits an agent's `Spec` to an env's spaces, and says where the two do not match."""
 
 from itertools import product
 from math import ceil, prod
@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
-from gymnasium.vector import VectorEnv
 
-from unswayed.envs.own.inputs import HUGE, bare_name, describe, leaves
+from unswayed.envs.own.adapters import OwnBatch
+from unswayed.envs.own.inputs import HUGE, Input, describe, leaves
+from unswayed.envs.own.sources import Envs
 from unswayed.errors import UnswayedError
 from unswayed.nn.observations import Spec
 from unswayed.settings import Settings
@@ -18,30 +19,130 @@ WIDEST = 8
 """Frames are squeezed to at most this many times `frame_size` across."""
 
 
-def spec_of(envs: VectorEnv[Any, Any, Any], s: Settings) -> Spec:
-    space = envs.single_observation_space
-    inputs = {name: describe(name, part) for name, part in leaves(space, bare_name(space)).items()}
-    cameras = {name: _scaled(form.size, s) for name, form in inputs.items() if form.is_camera}
-    if not cameras:
-        raise UnswayedError(f"the observations hold no camera: {space}")
+def spec_of(envs: Envs, s: Settings) -> Spec:
+    inputs = _inputs(envs)
+    least = _least_side(s) if isinstance(envs, OwnBatch) else 1
+    cameras = {n: _scaled(f.size, s.frame_size, least) for n, f in inputs.items() if f.is_camera}
     vectors = {name: form.length for name, form in inputs.items() if not form.is_camera}
-    actions = _actions(envs.single_action_space)
+    actions = _actions(envs.single_action_space, s.action_range)
     return Spec(cameras, vectors, s.frame_stack, inputs=inputs, **actions)
 
 
-def _scaled(size: list[int], s: Settings) -> list[int]:
-    return [round(side * min(1, s.frame_size / size[0])) for side in size]
+def check_fit(spec: Spec, envs: Envs, s: Settings, name: str) -> None:
+    """Refuses envs that an agent with this spec could not play."""
+    inputs, faults = _inputs(envs), []
+    names = [*spec.cameras, *spec.vectors]
+    if len(inputs) == len(names) == 1:
+        inputs = dict(zip(names, inputs.values(), strict=True))
+    for key in names:
+        ours, theirs = spec.input(key), inputs.get(key)
+        if theirs is None:
+            faults.append(f"it has no observation {key!r}")
+        elif not _alike(ours, theirs):
+            faults.append(f"its {key!r} is {_in_words(theirs)}, not {_in_words(ours)}")
+    actions = _actions(envs.single_action_space, s.action_range)
+    compared = ["action_low", "action_high", "discrete", "action_table"]
+    compared += [] if spec.action_shape is None else ["action_shape"]
+    if any(actions[field] != getattr(spec, field) for field in compared):
+        kind = "whole numbers" if spec.discrete else "numbers"
+        faults.append(
+            f"its actions are {envs.single_action_space}, not {kind} from "
+            f"{spec.action_low} to {spec.action_high}"
+        )
+    if faults:
+        raise UnswayedError(f"{name} does not fit the agent: {'; '.join(faults)}")
 
 
-def _actions(space: Space[Any]) -> dict[str, Any]:
-    shape = {"action_shape": list(space.shape or ())}
-    if isinstance(space, spaces.Discrete):
-        low, high = float(space.start), float(space.start + space.n - 1)
-        return shape | {"action_low": [low], "action_high": [high], "discrete": True}
-    if isinstance(space, spaces.Box):
-        bounds = {
-            "action_low": space.low.ravel().tolist(),
-            "action_high": space.high.ravel().tolist(),
-        }
-        return shape | bounds | {"action_dtype": str(space.dtype)}
-    raise UnswayedError(f"actions must be Discrete or a bounded Box, got {space}")
+def _inputs(envs: Envs) -> dict[str, Input]:
+    if isinstance(envs, OwnBatch):
+        return dict(envs.inputs)
+    parts = leaves(envs.single_observation_space)
+    return {name: describe(name, part, "channels-first") for name, part in parts.items()}
+
+
+def _alike(ours: Input, theirs: Input) -> bool:
+    if ours.is_rgb and theirs.is_rgb:
+        (height, width), (their_height, their_width) = ours.size, theirs.size
+        return abs(their_width * height / their_height - width) <= 1
+    if ours.kind == theirs.kind == "vector":
+        return ours.shape == theirs.shape
+    return ours == theirs
+
+
+def _in_words(form: Input) -> str:
+    values = "" if form.kind == "vector" else f" from {form.low:g} to {form.high:g}"
+    return f"{form.dtype} of shape {tuple(form.shape)}{values}"
+
+
+def _least_side(s: Settings) -> int:
+    """The side that leaves the convolutions three places to tell apart."""
+    side = 3
+    for stride in reversed(s.encoder.strides):
+        side = (side - 1) * stride + 3
+    return side
+
+
+def _scaled(size: list[int], frame_size: int, least: int) -> list[int]:
+    """Large frames shrink to `frame_size` in height. Tiny ones grow by a whole factor."""
+    scale = min(1, frame_size / size[0])
+    if min(size) < least:
+        scale = max(frame_size // size[0], scale)
+    height, width = (round(side * scale) for side in size)
+    width = min(width, WIDEST * frame_size)
+    least = min(least, frame_size)
+    return [
+        new if new >= least else least if old >= least else old * ceil(least / old)
+        for new, old in zip((height, width), size, strict=True)
+    ]
+
+
+def _actions(space: Space[Any], action_range: tuple[float, float] | None) -> dict[str, Any]:
+    table = None
+    if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
+        low, high = _bounds(space, action_range)
+    elif action_range:
+        raise UnswayedError(f"action_range is for continuous actions, and these are {space}")
+    elif isinstance(space, spaces.Discrete):
+        low, high = [float(space.start)], [float(space.start + space.n - 1)]
+    elif isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
+        table = _combinations(space)
+        low, high = [0.0], [len(table) - 1.0]
+    else:
+        raise UnswayedError(
+            f"actions must be a Box of floats, Discrete, MultiDiscrete or MultiBinary, "
+            f"got {space}. Give the env one such action space."
+        )
+    continuous = isinstance(space, spaces.Box)
+    return {
+        "action_low": low,
+        "action_high": high,
+        "discrete": not continuous,
+        "action_shape": list(space.shape),
+        "action_dtype": str(space.dtype) if continuous else "float32",
+        "action_table": table,
+    }
+
+
+def _bounds(space: spaces.Box, within: tuple[float, float] | None) -> tuple[list[float], ...]:
+    low, high = space.low.ravel(), space.high.ravel()
+    if within:
+        low, high = np.maximum(low, within[0]), np.minimum(high, within[1])
+        if (low > high).any():
+            raise UnswayedError(f"action_range {within} is outside the env's actions, {space}")
+    if max(np.abs(low).max(), np.abs(high).max()).item() >= HUGE:
+        raise UnswayedError(
+            f"the actions have no bounds: {space}. State them: --action-range LOW HIGH."
+        )
+    return low.tolist(), high.tolist()
+
+
+def _combinations(space: spaces.MultiDiscrete | spaces.MultiBinary) -> list[Any]:
+    choices = [range(2)] * prod(space.shape)
+    if isinstance(space, spaces.MultiDiscrete):
+        choices = list(map(range, space.start.flat, (space.start + space.nvec).flat))
+    if prod(map(len, choices)) > MOST_CHOICES:
+        raise UnswayedError(
+            f"the actions {space} have more than {MOST_CHOICES:,} combinations. "
+            "Give the env a Discrete space of those that matter."
+        )
+    return np.reshape(list(product(*choices)), (-1, *space.shape)).tolist()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from unswayed.envs.own.ids import is_built_in
 from unswayed.errors import UnswayedError
 from unswayed.runs.checkpoint import FILE_NAME, FORMAT_VERSION
 from unswayed.runs.files import SCRATCH_PREFIX, replacing
@@ -84,7 +85,8 @@ class RunFolder:
         return self.checkpoint.stat().st_mtime_ns if self.checkpoint.exists() else None
 
     def write_config(self, settings: Settings) -> None:
-        packages = (*VERSIONS_OF, *EXTRAS.get(settings.env.partition("/")[0], ()))
+        family = settings.env.partition("/")[0] if is_built_in(settings.env) else ""
+        packages = (*VERSIONS_OF, *EXTRAS.get(family, ()))
         config = {
             "format": FORMAT_VERSION,
             "settings": settings.model_dump(mode="json"),

@@ -57,6 +57,7 @@ def write_curve(path: Path, history: History, title: str, remarks: dict[str, str
         labels.append(f"{condition} ({remarks[condition]})")
     for text in axes.legend(lines, labels).get_texts():
         text.set_parse_math(False)
-    axes.set(title=title, xlabel="frames", ylabel="return (mean and deviation over episodes)")
+    axes.set_title(title, parse_math=False, wrap=True)
+    axes.set(xlabel="frames", ylabel="return (mean and deviation over episodes)")
     with replacing(path) as partial:
         figure.savefig(partial, dpi=120)

@@ -8,7 +8,6 @@ import torch
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
-from unswayed.envs.driving.batch import DrivingBatch
 from unswayed.errors import UnswayedError
 from unswayed.nn.observations import Observation, Spec
 
@@ -27,11 +26,29 @@ class Step(NamedTuple):
     began: np.ndarray
     """Where the frame now showing is an episode's first."""
     summaries: dict[int, dict[str, Any]]
-    """By env, what a driving task says about an episode that has ended."""
+    """By env, what the task says about an episode that has ended."""
+
+
+def stacked(
+    before: Observation, newest: Observation, frames: int, began: np.ndarray
+) -> Observation:
+    """Each camera's stack with one more frame. Where an episode `began`, that frame fills it."""
+    observation = dict(newest)
+    for name, frame in newest.items():
+        if frame.dim() == 4:
+            observation[name] = frame.repeat(1, frames, 1, 1)
+            if not began.all():
+                going_on = torch.from_numpy(~began)
+                observation[name][going_on, :-3] = before[name][going_on, 3:]
+    return observation
 
 
 class Stepper:
-    """`showing` holds each env's newest frame, and `observation` its stack."""
+    """`showing` holds each env's newest frame, and `observation` its stack.
+
+    The envs may have `state` and `restore`, and `displaced`. Their `info` may count each step's
+    `frames`, and give a `summary` of each episode that ended.
+    """
 
     def __init__(self, envs: VectorEnv[Any, Any, Any], spec: Spec) -> None:
         self.envs, self._spec = envs, spec
@@ -58,7 +75,7 @@ class Stepper:
     @property
     def displaced(self) -> bool:
         """Whether the episodes are gone, as when an evaluation has used the same world."""
-        return isinstance(self.envs, DrivingBatch) and self.envs.displaced
+        return getattr(self.envs, "displaced", False)
 
     def state(self) -> Any:
         return self.envs.state() if hasattr(self.envs, "restore") else None  # type: ignore[attr-defined]
@@ -81,21 +98,13 @@ class Stepper:
             raw, _ = self.envs.reset(options={"reset_mask": ended})
         self._show(raw, began)
         frames = real * info.get("frames", 1)
-        told = info["summary"] if isinstance(self.envs, DrivingBatch) else ()
-        summaries = {env: summary for env, summary in enumerate(told) if summary}
+        summaries = {env: summary for env, summary in enumerate(info.get("summary", ())) if summary}
         arrival = arrival or self.showing
         return Step(arrival, reward, terminated, ended, frames, real, began, summaries)
 
     def _show(self, raw: Any, began: np.ndarray) -> None:
         self.raw, self.showing = raw, self._spec.read(raw)
-        stacked = dict(self.showing)
-        for name in self._spec.cameras:
-            frame = self.showing[name]
-            stacked[name] = frame.repeat(1, self._spec.frame_stack, 1, 1)
-            if not began.all():
-                going_on = torch.from_numpy(~began)
-                stacked[name][going_on, :-3] = self.observation[name][going_on, 3:]
-        self.observation = stacked
+        self.observation = stacked(self.observation, self.showing, self._spec.frame_stack, began)
 
     def _with_final(self, raw: Any, finals: Sequence[Any], ended: np.ndarray) -> Any:
         single = self.envs.single_observation_space

@@ -49,6 +49,11 @@ class Input:
         return (self.kind, self.dtype, self.low, self.high) == ("image", "uint8", 0, 255)
 
     @property
+    def is_rgb(self) -> bool:
+        """Such frames are taken in either layout and at any size, as their shape tells which."""
+        return self.is_bytes and self.channel_count == 3 and 3 not in self.size
+
+    @property
     def length(self) -> int:
         """Of the vector that the networks get, in which a category is one-hot."""
         choices = round(self.high - self.low) + 1 if self.kind == "category" else 1
