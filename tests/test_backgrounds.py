@@ -72,7 +72,7 @@ def test_the_memory_budget_is_shared_among_the_clips(tmp_path):
     for seed in range(3):
         write_video(tmp_path / f"{seed}.mp4", noise_frames(seed, count=10))
     frame = 3 * 16 * 16
-    assert [len(clip) for clip in load_clips(tmp_path, 16, budget=13 * frame)] == [4, 4, 4]
+    assert [len(clip) for clip in load_clips(tmp_path, 16, 13 * frame).values()] == [4, 4, 4]
     with pytest.raises(UnswayedError, match="3 clips, too many"):
         load_clips(tmp_path, 16, budget=2 * frame)
 

@@ -31,11 +31,13 @@ class ControlBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         device: str = "cpu",
     ) -> None:
         self._task = task = find_task(env_id)
-        self._size, self._device = size, device
-        scenery = background.open(size)
+        self._size, self._device, self._changes = size, device, background.changes
+        scenery = background.plain.open(size)
         self._composited = scenery is not None
         self.action_repeat = task.action_repeat if action_repeat is None else action_repeat
-        self.simulators = [Simulator(task, self.action_repeat, scenery) for _ in range(count)]
+        self.simulators = [
+            Simulator(task, self.action_repeat, scenery, self._changes) for _ in range(count)
+        ]
         self._renderers: dict[int, Renderer] = {}
 
         first = self.simulators[0]
@@ -102,9 +104,9 @@ class ControlBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
             self._renderers[0] = self._renderer(self.simulators)
 
     def _renderer(self, simulators: list[Simulator]) -> Renderer:
-        worlds = [simulator.world for simulator in simulators]
-        scene = Scene(worlds[0][0], self._task, self._size, self._composited)
-        return Renderer(worlds, scene, self._size, self._device)
+        model = simulators[0].world[0]
+        scene = Scene(model, self._task, self._size, self._composited, self._changes)
+        return Renderer(simulators, scene, self._size, self._device)
 
     def _draw(self) -> np.ndarray:
         frames = np.empty((self.num_envs, 3, self._size, self._size), np.uint8)

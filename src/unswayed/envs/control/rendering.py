@@ -2,24 +2,25 @@
 
 from collections.abc import Sequence
 
-import mujoco
 import numpy as np
 
 from unswayed.envs.control.scene import Scene
-from unswayed.envs.tracing import Tracer
-
-World = tuple[mujoco.MjModel, mujoco.MjData]
+from unswayed.envs.control.simulator import Simulator
+from unswayed.envs.tracing import Fields, Tracer
 
 
 class Renderer:
     """All worlds share one model's shapes and terrain; their poses, sizes and colours are free."""
 
-    def __init__(self, worlds: Sequence[World], scene: Scene, size: int, device: str) -> None:
-        self._worlds, self._scene = worlds, scene
+    def __init__(
+        self, simulators: Sequence[Simulator], scene: Scene, size: int, device: str
+    ) -> None:
+        self._simulators, self._scene = simulators, scene
+        looks = self._looks()
         self._tracer = Tracer(
             scene.model,
-            [scene.poses(*world) | scene.looks(world[0]) for world in worlds],
-            ("geom_size", "geom_rgba", "mat_rgba"),
+            [pose | look for pose, look in zip(self._poses(), looks, strict=True)],
+            ("geom_size", *looks[0]),
             size,
             device,
             render_depth=False,
@@ -29,9 +30,15 @@ class Renderer:
 
     def refresh(self) -> None:
         """Takes up what a reset changed in the models."""
-        self._tracer.upload([self._scene.looks(model) for model, _ in self._worlds])
+        self._tracer.upload(self._looks())
 
     def draw(self) -> tuple[np.ndarray, np.ndarray]:
         """RGB pictures (worlds, size, size, 3), and masks of where a background shows."""
-        self._tracer.upload([self._scene.poses(*world) for world in self._worlds])
+        self._tracer.upload(self._poses())
         return self._tracer.trace()[:, 0], self._scene.replaceable(self._tracer.shapes()[:, 0])
+
+    def _looks(self) -> list[Fields]:
+        return [self._scene.looks(each.world[0], each.variation) for each in self._simulators]
+
+    def _poses(self) -> list[Fields]:
+        return [self._scene.poses(*each.world, each.variation) for each in self._simulators]

@@ -4,6 +4,7 @@ MuJoCo Warp draws geoms alone and refuses some physics options. So the scene has
 joints, and one free-standing geom for each visible geom, site and stretch of tendon.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import mujoco
@@ -11,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from unswayed.envs.control.tasks import Task
+from unswayed.envs.control.variation import Variation
 
 STARRY_WIDTH, STARRY_SHRINK = 800, 8
 """The suite's starry textures are averaged down. Whole, they flicker and cost 60 MB a renderer."""
@@ -19,15 +21,24 @@ FRAMING_MARGIN = 0.6
 VISIBLE_GROUPS = 3
 COLLISION_GROUP = 3
 MATERIAL_FIELDS = ("rgba", "emission", "specular", "shininess", "texid", "texrepeat", "texuniform")
-LIGHT_FIELDS = (
-    "type", "active", "attenuation", "cutoff", "exponent", "ambient", "diffuse", "specular",
-)  # fmt: skip
+LIGHT_COLOURS = ("ambient", "diffuse", "specular")
+LIGHT_FIELDS = ("type", "active", "attenuation", "cutoff", "exponent", *LIGHT_COLOURS)
+UNPAINTED = (0.5, 0.5, 0.5, 1)
+"""A geom of this colour takes its material's."""
 
 
 class Scene:
     """The drawable shapes of `model`, seen through the task's camera at `size` pixels."""
 
-    def __init__(self, model: mujoco.MjModel, task: Task, size: int, composited: bool) -> None:
+    def __init__(
+        self,
+        model: mujoco.MjModel,
+        task: Task,
+        size: int,
+        composited: bool,
+        changes: Sequence[str] = (),
+    ) -> None:
+        self._changes = changes
         self._camera, self._far_rows = task.camera, round(task.horizon * size)
         self._framed = [model.body(name).id for name in task.framed]
         self._half_view = np.radians(model.cam_fovy[task.camera]) / 2
@@ -44,7 +55,11 @@ class Scene:
         self._sites = np.flatnonzero(model.site_group < VISIBLE_GROUPS)
         self._tendons, self._from_sites, self._to_sites = _tendon_stretches(model)
         self._stand_ins = np.flatnonzero(stand_ins[self._geoms])
-        self.model = self._build(model)
+        rest = mujoco.MjData(model)
+        mujoco.mj_fwdPosition(model, rest)
+        subject = rest.subtree_com[1 + model.body_subtreemass[1:].argmax()]
+        self._depth = (rest.cam_xpos[task.camera] - subject) @ rest.cam_xmat[task.camera, 2::3]
+        self.model = self._build(model, rest)
         ground = (mujoco.mjtGeom.mjGEOM_PLANE.value, mujoco.mjtGeom.mjGEOM_HFIELD.value)
         self._is_ground = np.isin(self.model.geom_type, ground)
 
@@ -54,19 +69,36 @@ class Scene:
         mask[:, : self._far_rows] |= self._is_ground[shapes[:, : self._far_rows]]
         return mask
 
-    def looks(self, model: mujoco.MjModel) -> dict[str, np.ndarray]:
-        """The fields that a task may change at a reset."""
+    def looks(self, model: mujoco.MjModel, variation: Variation) -> dict[str, np.ndarray]:
+        """The fields that may change at a reset."""
         rgba = self._gather(model, "rgba")
         rgba[self._stand_ins] = (0.75, 0.6, 0.45, 1)
-        return {"geom_rgba": rgba, "mat_rgba": model.mat_rgba}
+        looks = {"geom_rgba": rgba, "mat_rgba": model.mat_rgba}
+        if "objects" in self._changes:
+            materials, objects = self.model.geom_matid, ~self._is_ground
+            inherits = objects & (materials >= 0) & (rgba == UNPAINTED).all(1)
+            rgba[inherits] = model.mat_rgba[materials[inherits]]
+            rgba[objects, :3] = variation.recolour(rgba[objects, :3])
+        if "lighting" in self._changes:
+            for field in (f"light_{colour}" for colour in LIGHT_COLOURS):
+                looks[field] = getattr(self.model, field) * variation.light_gain
+        return looks
 
-    def poses(self, model: mujoco.MjModel, data: mujoco.MjData) -> dict[str, np.ndarray]:
+    def poses(
+        self, model: mujoco.MjModel, data: mujoco.MjData, variation: Variation | None = None
+    ) -> dict[str, np.ndarray]:
         """The fields that change from frame to frame."""
         geoms, sites = self._geoms, self._sites
         positions = [data.geom_xpos[geoms], data.site_xpos[sites]]
         rotations = [data.geom_xquat[geoms], data.site_xquat[sites]]
         sizes = [model.geom_size[geoms], model.site_size[sites]]
-        eye, axes = self._camera_pose(data)
+        eye, axes, depth = self._camera_pose(data)
+        lights, beams = data.light_xpos, data.light_xdir
+        if variation and "lighting" in self._changes:
+            lights = np.vstack([lights, eye])
+            beams = np.vstack([beams, axes @ variation.light_direction])
+        if variation and "camera" in self._changes:
+            eye, axes = variation.move_camera(eye, axes, depth, self._half_view)
         if self._framed:
             # From that far away, the ball would be under a pixel.
             ball = model.geom_bodyid[geoms] == self._framed[-1]
@@ -88,23 +120,29 @@ class Scene:
             "geom_size": np.concatenate(sizes),
             "cam_xpos": eye,
             "cam_xmat": axes,
-            "light_xpos": data.light_xpos,
-            "light_xdir": data.light_xdir,
+            "light_xpos": lights,
+            "light_xdir": beams,
         }
 
-    def _camera_pose(self, data: mujoco.MjData) -> tuple[np.ndarray, np.ndarray]:
+    def _camera_pose(self, data: mujoco.MjData) -> tuple[np.ndarray, np.ndarray, float]:
+        """Its place, its axes, and how far ahead the subject is."""
         if not self._framed:
-            return data.cam_xpos[self._camera], data.cam_xmat[self._camera].reshape(3, 3)
+            return (
+                data.cam_xpos[self._camera],
+                data.cam_xmat[self._camera].reshape(3, 3),
+                self._depth,
+            )
         points = data.xpos[self._framed]
         centre = (points.min(0) + points.max(0)) / 2
         radius = np.linalg.norm(points - centre, axis=1).max() + FRAMING_MARGIN
-        return centre + FRAMING_AXES[:, 2] * radius / np.sin(self._half_view), FRAMING_AXES
+        eye = centre + FRAMING_AXES[:, 2] * radius / np.sin(self._half_view)
+        return eye, FRAMING_AXES, radius / np.sin(self._half_view)
 
     def _gather(self, model: mujoco.MjModel, field: str) -> np.ndarray:
         parts = (("geom", self._geoms), ("site", self._sites), ("tendon", self._tendons))
         return np.concatenate([getattr(model, f"{kind}_{field}")[ids] for kind, ids in parts])
 
-    def _build(self, source: mujoco.MjModel) -> mujoco.MjModel:
+    def _build(self, source: mujoco.MjModel, rest: mujoco.MjData) -> mujoco.MjModel:
         spec = mujoco.MjSpec()
         capsules = [mujoco.mjtGeom.mjGEOM_CAPSULE] * len(self._tendons)
         for kind in (*source.geom_type[self._geoms], *source.site_type[self._sites], *capsules):
@@ -126,6 +164,10 @@ class Scene:
             spec.add_material(name=f"material{index}")
         for _ in range(source.nlight):
             spec.worldbody.add_light()
+        headlight = {colour: getattr(source.vis.headlight, colour) for colour in LIGHT_COLOURS}
+        relit = "lighting" in self._changes
+        if relit:  # All worlds share the headlight, so an ordinary light takes its place.
+            spec.worldbody.add_light(type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, **headlight)
         spec.worldbody.add_camera(fovy=source.cam_fovy[self._camera])
 
         model = spec.compile()
@@ -136,15 +178,15 @@ class Scene:
             *(f"mat_{f}" for f in MATERIAL_FIELDS),
             *(f"light_{f}" for f in LIGHT_FIELDS),
         ):
-            getattr(model, field)[:] = getattr(source, field)
+            values = getattr(source, field)
+            getattr(model, field)[: len(values)] = values
         # OpenGL lights a plane at its few vertices, where highlights hardly ever fall.
         planes = model.geom_matid[model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE]
         model.mat_specular[planes[planes >= 0]] = 0
-        for field in ("active", "ambient", "diffuse", "specular"):
-            setattr(model.vis.headlight, field, getattr(source.vis.headlight, field))
+        for field, value in headlight.items():
+            setattr(model.vis.headlight, field, value)
+        model.vis.headlight.active = source.vis.headlight.active and not relit
         # The renderer's bounding tree is shaped by this pose, and afterwards only stretched.
-        rest = mujoco.MjData(source)
-        mujoco.mj_fwdPosition(source, rest)
         pose = self.poses(source, rest)
         model.geom_pos[:], model.geom_quat[:] = pose["geom_xpos"], pose["geom_xquat"]
         model.geom_size[:], model.geom_sameframe[:] = pose["geom_size"], 0

@@ -1,24 +1,30 @@
 """One copy of a task: its physics, and where it stands in its episode."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from unswayed.envs.backgrounds import Scenery
 from unswayed.envs.control.tasks import Task
+from unswayed.envs.control.variation import Variation
 
 
 class Simulator:
     """A seed, an episode number and the actions since fix its whole state."""
 
     def __init__(
-        self, task: Task, action_repeat: int, background: Callable[..., Scenery] | None
+        self,
+        task: Task,
+        action_repeat: int,
+        background: Callable[..., Scenery] | None,
+        changes: Sequence[str] = (),
     ) -> None:
         self.env = task.load()
         self.world = self.env.physics.model.ptr, self.env.physics.data.ptr
         self._frame_limit, self._action_repeat = task.frames, action_repeat
-        self._background = background
+        self._background, self._changes = background, changes
+        self.variation = Variation(changes, np.random.SeedSequence(0))
         self._seed = int(np.random.default_rng().integers(2**32))
         self._episode = -1
         self._actions: list[list[float]] = []
@@ -58,10 +64,11 @@ class Simulator:
     def _begin(self, seed: int, episode: int) -> None:
         self._seed, self._episode = seed, episode
         self._actions, self._frames, self.running = [], 0, True
-        task_seed, scenery_seed = np.random.SeedSequence([episode, seed]).spawn(2)
+        task_seed, scenery_seed, variation_seed = np.random.SeedSequence([episode, seed]).spawn(3)
         # The first episode is the one that dm_control gives for this seed.
         as_dm_control = episode == 0 and seed < 2**32
         self.env.task.random.seed(seed if as_dm_control else task_seed.generate_state(4))
         self.env.reset()
+        self.variation = Variation(self._changes, variation_seed)
         if self._background:
             self._scenery = self._background(np.random.default_rng(scenery_seed))

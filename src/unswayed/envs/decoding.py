@@ -1,0 +1,160 @@
+"""Turns one video or image file into small upright RGB frames."""
+
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from itertools import chain, compress, groupby, islice, repeat
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.sidedata.sidedata import SideDataContainer
+from av.video.reformatter import VideoReformatter
+from PIL import Image, ImageOps
+
+Size = int | tuple[int, int]  # Square, or height and width.
+
+PASSAGE = 100
+"""Footage that does not fit is taken in passages of this many frames."""
+REORDERING = 16
+"""The most packets by which a codec stores a frame later than it is shown."""
+FULL_HD = 1920 * 1088
+UPRIGHT = (False, 1, 1)
+
+
+def sides(size: Size) -> tuple[int, int]:
+    return (size, size) if isinstance(size, int) else (size[0], size[1])
+
+
+def passages(length: int, share: int) -> np.ndarray:
+    """Marks `share` of `length` frames: passages at the start, the half, the quarters and so on.
+
+    A smaller share is part of a larger one, so two copies of a clip always have frames in common.
+    """
+    order = sorted(range(0, length, PASSAGE), key=lambda start: f"{start // PASSAGE:032b}"[::-1])
+    frames = chain.from_iterable(range(start, min(start + PASSAGE, length)) for start in order)
+    marked = np.zeros(length, bool)
+    marked[list(islice(frames, share))] = True
+    return marked
+
+
+def read_image(file: Path, size: Size) -> np.ndarray:
+    height, width = sides(size)
+    with Image.open(file) as opened:
+        opened.draft("RGB", (2 * max(height, width),) * 2)  # A JPEG decodes at up to 1/8 scale.
+        ImageOps.exif_transpose(opened, in_place=True)
+        image: Image.Image = opened
+        if image.mode.startswith("I"):  # Converting 16 bits would clip them, not scale them.
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        mode = "RGBA" if image.has_transparency_data else "RGB"
+        image = image if image.mode == mode else image.convert(mode)
+        small = image.resize((width, height), Image.Resampling.BOX)
+    return np.asarray(small.convert("RGBa"))[..., :3] if mode == "RGBA" else np.asarray(small)
+
+
+class Video:
+    """Trusts no frame count, duration or index in a header, as any may be absent or wrong."""
+
+    def __init__(self, file: Path, threads: int = 1) -> None:
+        self._file, self._threads = file, threads
+        self.damaged = False
+        """Whether a part of the file did not decode."""
+
+    def frames(self, size: Size, share: int, work: float = np.inf) -> Iterator[np.ndarray]:
+        """At most `share` frames, and fewer if that is more than `work` of the file's pixels."""
+        with self._open() as (stream, packets):
+            pixels = max(1, stream.width * stream.height)
+            share = int(np.clip(work / pixels, 1, share))
+            if share <= PASSAGE:
+                frames = self._decode(stream, packets)
+                yield from _shrink(stream, islice(frames, share), size)
+                return
+            is_key = np.fromiter((p.is_keyframe for p in packets), bool)
+        with self._open() as (stream, packets):
+            frames = self._pick(stream, packets, is_key, passages(len(is_key), share))
+            yield from _shrink(stream, frames, size)
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[av.VideoStream, Iterator[av.Packet]]]:
+        # An open file, because FFmpeg reads some names as patterns or network addresses.
+        with self._file.open("rb") as file, av.open(file, "r", metadata_errors="ignore") as opened:
+            stream = opened.streams.best("video")
+            if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+                raise ValueError("it holds no pictures")
+            stream.thread_type, stream.thread_count = "AUTO", self._threads
+            if stream.width * stream.height > FULL_HD:  # Shrinking hides the blocks.
+                stream.codec_context.options = {"skip_loop_filter": "all"}
+            # PyAV crashes if a half-read demuxer outlives its container.
+            with closing(self._packets(opened, stream)) as packets:
+                yield stream, packets
+
+    def _packets(self, container: InputContainer, stream: av.VideoStream) -> Generator[av.Packet]:
+        try:
+            for packet in container.demux(stream):
+                self.damaged |= packet.is_corrupt
+                if packet.size:
+                    yield packet
+        except av.FFmpegError:
+            self.damaged = True
+
+    def _decode(
+        self, stream: av.VideoStream, packets: Iterator[av.Packet]
+    ) -> Iterator[av.VideoFrame]:
+        for packet in chain(packets, [None]):
+            try:
+                yield from stream.decode(packet)
+            except av.FFmpegError:
+                self.damaged = True
+        stream.codec_context.flush_buffers()
+
+    def _pick(
+        self,
+        stream: av.VideoStream,
+        packets: Iterator[av.Packet],
+        is_key: np.ndarray,
+        wanted: np.ndarray,
+    ) -> Iterator[av.VideoFrame]:
+        """Decodes only from the key frame before each wanted passage to its end."""
+        last_key = np.maximum.accumulate(np.where(is_key, np.arange(len(is_key)), 0))
+        needed = np.zeros_like(wanted)
+        edges = np.flatnonzero(np.diff(wanted, prepend=False, append=False))
+        for start, end in edges.reshape(-1, 2):
+            needed[last_key[start] : end + REORDERING] = True
+        start = 0
+        for decode, group in groupby(np.trim_zeros(needed, "b")):
+            count = sum(1 for _ in group)
+            span = islice(packets, count)
+            if decode:
+                yield from compress(
+                    self._decode(stream, span), chain(wanted[start:], repeat(False))
+                )
+            else:
+                deque(span, 0)
+            start += count
+
+
+def _shrink(
+    stream: av.VideoStream, frames: Iterator[av.VideoFrame], size: Size
+) -> Iterator[np.ndarray]:
+    scaler = VideoReformatter()
+    # PyAV crashes after reading the side data of a PNG frame that has a colour profile.
+    turn = UPRIGHT if stream.codec_context.name in ("png", "apng") else None
+    for frame in frames:
+        transposed, down, across = turn = turn or _orientation(frame)
+        height, width = sides(size)[:: -1 if transposed else 1]
+        small = scaler.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
+        pixels = small.to_ndarray()
+        yield (pixels.swapaxes(0, 1) if transposed else pixels)[::down, ::across]
+
+
+def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
+    """What its display matrix asks for: whether to transpose, then the direction of each axis."""
+    # `frame.side_data` would tie the frame into a cycle, and keep its pixels until a collection.
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+    if matrix is None:
+        return UPRIGHT
+    (a, b, _), (c, d, _), _ = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3).tolist()
+    transposed = abs(b) > abs(a)
+    down, across = (b, c) if transposed else (d, a)
+    return transposed, -1 if down < 0 else 1, -1 if across < 0 else 1
