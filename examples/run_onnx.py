@@ -1,8 +1,9 @@
 """Runs an exported policy with ONNX Runtime, and no PyTorch.
 
-    python examples/run_onnx.py policy.onnx
+    python examples/run_onnx.py policy.onnx [ENV]
 
 Copy `Policy` to your robot: it needs only NumPy and onnxruntime. Here a simulator stands in.
+ENV is the run's --env, if that was not a built-in one.
 """
 
 import json
@@ -53,24 +54,27 @@ class Policy:
         return np.stack(self.stacks[name])
 
 
-def main(path):
+def main(path, own_env=None):
     import unswayed  # Its envs import no PyTorch either.
 
     policy = Policy(path)
     about = policy.about
-    height = about["inputs"]["pixels"]["shape"][1]
+    if own_env:
+        form = {"observe": list(about["inputs"])}
+    else:
+        form = {"size": about["inputs"]["pixels"]["shape"][1]}
     env = unswayed.make(
-        about["env"], size=height, frame_stack=1, action_repeat=about["action_repeat"]
+        own_env or about["env"], frame_stack=1, action_repeat=about["action_repeat"], **form
     )
-    frame, _ = env.reset(seed=0)
+    observation, _ = env.reset(seed=0)
     total, over = 0.0, False
     while not over:
-        frame, reward, terminated, truncated, _ = env.step(policy.act(frame))
+        observation, reward, terminated, truncated, _ = env.step(policy.act(observation))
         total, over = total + reward, terminated or truncated
     print(f"One episode of {about['env']}: return {total:.1f}")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
-    main(sys.argv[1])
+    main(*sys.argv[1:])

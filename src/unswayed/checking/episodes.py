@@ -84,7 +84,7 @@ def check_episodes(record: Record, s: Settings) -> Iterator[Finding]:
     if record.first_end:
         yield Finding("episodes", "ok", f"the first ended after {record.first_end} steps")
     else:
-        fix = "If they have no end, give them one: --max-episode-steps N."
+        fix = "If they have no end, give them one: --episode-steps N. Or wait longer: --steps N."
         yield Finding("episodes", "warning", f"none ended in {steps} random steps", fix)
     step = median(record.seconds)
     whole = timedelta(seconds=round(step * s.frames / fmean(record.frames)))

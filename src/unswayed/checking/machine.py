@@ -18,7 +18,9 @@ from unswayed.checking.findings import Finding, guarded, in_bytes
 from unswayed.engine.hardware import can_compile
 from unswayed.envs.procgen import TASKS, Levels, ProcgenBatch
 from unswayed.errors import install_command
+from unswayed.memory import available_memory
 from unswayed.runs.pictures import CLIP_CODECS
+from unswayed.runs.threads import usable_cores
 from unswayed.warp_runtime import start_warp
 
 EXTRAS = {"procgen": "envpool", "carla": "carla", "slurm": "submitit", "ray": "ray"}
@@ -72,13 +74,15 @@ def compiler() -> Iterator[Finding]:
 
 
 def cores() -> Iterator[Finding]:
-    found = f"{psutil.cpu_count()}, and torch may use {torch.get_num_threads()}"
+    found = (
+        f"{len(usable_cores())} usable, and torch's threads are at most {torch.get_num_threads()}"
+    )
     yield Finding("cores", "ok", found)
 
 
 def memory() -> Iterator[Finding]:
-    room = psutil.virtual_memory()
-    yield Finding("memory", "ok", f"{in_bytes(room.available)} available of {in_bytes(room.total)}")
+    free, total = available_memory(), psutil.virtual_memory().total
+    yield Finding("memory", "ok", f"{in_bytes(free)} available of {in_bytes(total)}")
 
 
 def extras() -> Iterator[Finding]:

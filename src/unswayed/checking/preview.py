@@ -34,7 +34,8 @@ def preview(agent: Agent, episodes: int, every_kind: bool = False) -> dict[str, 
     if (depth := agent.spec.frame_stack) > 1:
         frames = {name: part[-1].unflatten(0, (-1, 3)) for name, part in trained_on.items()}
         shown = {name: part[-episodes:] / 255 for name, part in frames.items()}
-        sections["One observation"] = {f"{depth} frames, newest last": shown}
+        label = f"its {depth} frames, newest last" if depth <= episodes else "its newest frames"
+        sections["One observation"] = {label: shown}
     used = dict(_used_views(agent))
     others = {kind: View(strong=(kind,)) for kind in get_args(Kind) if every_kind}
     others = {kind: view for kind, view in others.items() if not _among(kind, used)}
@@ -65,7 +66,8 @@ def _used_views(agent: Agent) -> Iterator[tuple[str, View]]:
     stages = [*networks.stages(), *networks.method.adaptation()]
     views = [view for stage in stages for view in stage.views.values()]
     for view in sorted(views, key=lambda view: (bool(view.strong), view.shift)):
-        for kinds in [(kind,) for kind in view.strong] or [()]:
+        choices: list[tuple[str, ...]] = [(kind,) for kind in view.strong]
+        for kinds in choices or [()]:
             names = ["shift", *kinds] if view.shift else kinds
             yield " + ".join(names) or "clean", View(shift=view.shift, strong=kinds)
 

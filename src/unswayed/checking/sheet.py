@@ -46,13 +46,14 @@ def draw_sheet(title: str, sections: dict[str, Rows]) -> Image.Image:
     tiles: list[tuple[int, int, Image.Image]] = []
     first = next(iter(next(iter(sections.values())).values()))
     names = [*sections, *(label for rows in sections.values() for label in rows)]
-    left, top, lefts = 2 * MARGIN + round(max(map(bold.getlength, names))), MARGIN + LINE, {}
+    left = 2 * MARGIN + max(_width(name, bold) for name in names)
+    top, lefts = MARGIN + LINE, {}
     for camera, frames in first.items():
         caption = f"{camera}, {frames.shape[2]} high and {frames.shape[3]} wide"
         texts.append((left, top + LINE // 2, caption, plain))
         lefts[camera] = left
         across = len(frames) * (_tile(frames[0]).width + GAP)
-        left += max(across, round(plain.getlength(caption))) + MARGIN
+        left += max(across, _width(caption, plain)) + MARGIN
     for heading, rows in sections.items():
         texts.append((MARGIN, top + LINE // 2, heading, bold))
         top += LINE
@@ -66,12 +67,12 @@ def draw_sheet(title: str, sections: dict[str, Rows]) -> Image.Image:
             texts.append((MARGIN, top + height // 2, label, plain))
             tiles += row
             top += height + GAP
-    width = max(left - GAP, round(bold.getlength(title)) + 2 * MARGIN)
+    width = max(left - GAP, _width(title, bold) + 2 * MARGIN)
     sheet = Image.new("RGB", (width, top - GAP + MARGIN), "white")
     for x, y, tile in tiles:
         sheet.paste(tile, (x, y))
     for x, y, text, font in texts:
-        ImageDraw.Draw(sheet).text((x, y), " ".join(text.split()), "black", font, anchor="lm")
+        ImageDraw.Draw(sheet).text((x, y), _one_line(text), "black", font, anchor="lm")
     return sheet
 
 
@@ -79,6 +80,14 @@ def _tile(frame: Tensor) -> Image.Image:
     zoom = -(-TILE_HEIGHT // frame.shape[1])
     pixels = (255 * frame).round().clamp(0, 255).byte().permute(1, 2, 0).numpy()
     return Image.fromarray(pixels.repeat(zoom, 0).repeat(zoom, 1))
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _width(text: str, font: ImageFont.FreeTypeFont) -> int:
+    return round(font.getlength(_one_line(text)))
 
 
 def _font(name: str) -> ImageFont.FreeTypeFont:

@@ -16,7 +16,8 @@ from unswayed.settings import Settings
 
 
 def check_run(settings: Settings, out: Path, most_steps: int) -> Iterator[Finding]:
-    with Agent(**settings.model_dump()) as agent:
+    # The folder has a check of its own, but a run that has begun may have outlived its source.
+    with Agent(**settings.model_dump(), out=out if settings.start_from else None) as agent:
         s = agent.settings
         yield Finding("run", "ok", f"{s.method} with {s.learner} on {s.env} ({agent.plan})")
         yield from _spaces(agent.spec)
@@ -73,7 +74,7 @@ def _evaluation(agent: Agent, condition: Condition) -> Iterator[Finding]:
 def _folder(agent: Agent, out: Path, trains: bool) -> Iterator[Finding]:
     folder = RunFolder(out, agent.settings)
     folder.check()
-    nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
+    nearest = next(path for path in (out, *out.parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         yield Finding("folder", "problem", f"cannot write to {nearest}", "Choose another --out.")
         return

@@ -1,6 +1,7 @@
 """`unswayed preview`"""
 
 from pathlib import Path
+from typing import Any
 
 from unswayed.cli.flags import beside_train
 from unswayed.errors import UnswayedError
@@ -36,8 +37,10 @@ def draw(train_flags: list[str], out: Path, episodes: int, every_kind: bool) -> 
     s, _ = parse(train_flags)
     check_sheet_path(out)
     # So a command that is meant for a GPU can be previewed anywhere.
-    on_cpu = {"device": "cpu", "render_device": None, "engine": {"plain": True}}
-    with Agent(**s.model_dump() | on_cpu) as agent:
+    on_cpu: dict[str, Any] = {"device": "cpu", "render_device": None, "engine": {"plain": True}}
+    values = s.model_dump() | on_cpu
+    values["eval_episodes"] = 1  # An agent opens this many test envs, to see that they fit.
+    with Agent(**values) as agent:
         sections = preview(agent, episodes, every_kind)
     write_sheet(out, f"{s.method} with {s.learner} on {s.env}, preset {s.preset}", sections)
     for heading, rows in sections.items():

@@ -20,9 +20,9 @@ from google.protobuf.message import DecodeError
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass, NameFixPass
 
 from unswayed.agent import Agent
+from unswayed.envs.own.ids import EnvId, is_built_in
 from unswayed.errors import UnswayedError
 from unswayed.export.policy import PLAIN, RawPolicy
-from unswayed.own_code import is_own
 from unswayed.runs.files import replacing
 
 METADATA_KEY, FORMAT_VERSION = "unswayed", 1
@@ -102,6 +102,7 @@ def _trace(policy: RawPolicy) -> onnx.ModelProto:
         value.name = name
     graph.outputs[0].name = "next_action" if "action" in names else "action"
     for value in (*graph.inputs, *graph.outputs):
+        assert value.shape is not None
         value.shape = value.shape.copy()
         value.shape[0] = "batch"
     NameFixPass()(program.model)  # An input may have the name of a value within.
@@ -148,8 +149,9 @@ def _describe(agent: Agent, policy: RawPolicy) -> dict[str, Any]:
     return {
         "format": FORMAT_VERSION,
         "version": version("unswayed"),
-        "env": _without_folder(s.env),
-        "method": _without_folder(s.method),
+        # A user's names may hold paths, before the colon or among the arguments.
+        "env": s.env if is_built_in(s.env) else EnvId.parse(s.env).name,
+        "method": s.method.rpartition(":")[2],
         "learner": s.learner,
         "frames": agent.frames,
         "frame_stack": spec.frame_stack,
@@ -157,8 +159,3 @@ def _describe(agent: Agent, policy: RawPolicy) -> dict[str, Any]:
         "inputs": inputs,
         "action": {"discrete": spec.discrete, **bounds},
     }
-
-
-def _without_folder(name: str) -> str:
-    file, _, attribute = name.rpartition(":")
-    return f"{Path(file).name}:{attribute}" if is_own(name) else name

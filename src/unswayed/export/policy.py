@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from unswayed.agent import Agent
 from unswayed.engine.hardware import Plan
 from unswayed.engine.views import scaled
+from unswayed.envs.own.ids import is_built_in
 from unswayed.errors import UnswayedError
 from unswayed.networks import Networks
 from unswayed.nn.observations import Input, Spec
 from unswayed.objectives.base import Objective
-from unswayed.runs.conditions import OWN_ENV
 
 PLAIN = Plan(torch.device("cpu"))
 LONGEST_SIDE = 4096
@@ -54,19 +54,15 @@ class RawPolicy(nn.Module):
         return batch
 
 
-def _is_rgb(form: Input) -> bool:
-    return form.is_bytes and form.channel_count == 3
-
-
 def _joined(form: Input) -> bool:
     """Whether its frames come joined along their channels, as `unswayed.make` gives them."""
-    return _is_rgb(form) and form.channels == "first" and 3 not in form.size
+    return form.is_rgb and form.channels == "first"
 
 
 def _inputs(agent: Agent, camera_shape: Sequence[int] | None) -> dict[str, Input]:
     spec, s = agent.spec, agent.settings
     inputs = {name: spec.input(name) for name in (*spec.cameras, *spec.vectors)}
-    if not spec.inputs and s.env != OWN_ENV:
+    if not spec.inputs and is_built_in(s.env):
         # The checkpoint is too old to hold the size of the env's own frames.
         for name, (height, width) in spec.cameras.items():
             drawn = [3, s.render_size, round(s.render_size * width / height)]
@@ -75,16 +71,14 @@ def _inputs(agent: Agent, camera_shape: Sequence[int] | None) -> dict[str, Input
         return inputs
     shape = list(camera_shape)
     camera = Input("image", shape, "uint8", "first" if shape[:1] == [3] else "last")
-    if not (
-        len(shape) == 3 and _is_rgb(camera) and all(3 < n <= LONGEST_SIDE for n in camera.size)
-    ):
+    if not (len(shape) == 3 and camera.is_rgb and all(3 < n <= LONGEST_SIDE for n in camera.size)):
         raise UnswayedError(
             "camera_shape must be HEIGHT WIDTH 3 or 3 HEIGHT WIDTH, with sides from 4 to "
             f"{LONGEST_SIDE}, got {' '.join(map(str, shape))}"
         )
-    if not any(map(_is_rgb, inputs.values())):
+    if not any(form.is_rgb for form in inputs.values()):
         raise UnswayedError("camera_shape is for cameras of RGB bytes, and this agent has none")
-    return {name: camera if _is_rgb(form) else form for name, form in inputs.items()}
+    return {name: camera if form.is_rgb else form for name, form in inputs.items()}
 
 
 def _to_env(spec: Spec, actions: Tensor) -> Tensor:
