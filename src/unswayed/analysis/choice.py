@@ -41,7 +41,7 @@ def choose(study: Study, request: Request, baseline: str | None) -> tuple[dict[s
         return {}, "Skipped: no run has its checkpoint."
     (task, trained), group = max(sorted(groups.items()), key=lambda item: len(item[1]))
     rows = sorted(group, key=lambda row: -fmean(y[-1] for _, y in group[row].curves.values()))
-    note = f"On {task}, trained on {trained}: the lowest seed of each row."
+    note = f"On {task}, trained on {trained}: the lowest seed of each row, with no adaptation."
     if len(rows) > request.count:
         note += f" Of {len(rows)} rows, these {request.count} are the baseline and the best."
         baseline = baseline if baseline and baseline in group else next(iter(group))

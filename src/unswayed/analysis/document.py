@@ -1,4 +1,4 @@
-"""A report's sections as one HTML page, as Markdown and as LaTeX, with their tables and figures."""
+"""A report's sections as one HTML page, as Markdown and as LaTeX."""
 
 from base64 import b64encode
 from collections import Counter

@@ -15,9 +15,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from unswayed.analysis.ranking import Ranking
+from unswayed.analysis.records import Curve
 from unswayed.analysis.results import file_name
 from unswayed.analysis.statistics import deviation
-from unswayed.analysis.study import Block, seed_curves
+from unswayed.analysis.study import Block
 
 COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
@@ -35,6 +36,7 @@ STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "unswayed",
 }
+ROUND = [1, 2, 2.5, 5, 10]
 Styles = dict[str, dict[str, Any]]
 
 
@@ -97,24 +99,29 @@ def curves_figure(block: Block, styles: Styles) -> Picture:
     width = max(6, size[0] * min(across, len(tasks)))
     labels = [fill(row, 70) for row in rows]
     columns = max(1, int(width / (0.7 + 0.075 * min(70, max(map(len, rows))))))
-    height = 0.2 * -(-len(rows) // columns) * (1 + max(label.count("\n") for label in labels))
+    lines = -(-len(rows) // columns)
+    height = 0.2 * lines * (1 + max(label.count("\n") for label in labels))
     figure, grid = panels(len(tasks), across, size, below=height + 0.1)
     for index, (axes, task) in enumerate(zip(grid, tasks, strict=True)):
-        _draw_curves(
-            axes,
-            {r: seed_curves(block.cells[r, task]) for r in rows if (r, task) in block.cells},
-            styles,
-        )
+        curves = {row: block.curves(row, task) for row in rows if (row, task) in block.cells}
+        if block.seen and _only_ends(curves):
+            # Runs that were evaluated just once still have a curve in their training logs.
+            logged = {row: own for row in curves if (own := block.training_curves(row, task))}
+            if len(logged) == len(curves):
+                curves, task = logged, f"{task}, in training episodes"
+        _draw_curves(axes, curves, styles)
         axes.set(title=task, ylabel="" if index % across else "return")
-    legend(figure, [Line2D([], [], **styles[row]) for row in rows], labels, columns)
+    legend(figure, [Line2D([], [], **styles[row]) for row in rows], labels, -(-len(rows) // lines))
     note = "The mean over runs, in a band of one standard deviation over runs."
     return picture(figure, file_name("curves", block), block.title, note)
 
 
-def _draw_curves(
-    axes: Any, curves: dict[str, tuple[np.ndarray, np.ndarray]], styles: Styles
-) -> None:
-    only_ends = all(len(frames) == 1 for frames, _ in curves.values())
+def _only_ends(curves: dict[str, Curve]) -> bool:
+    return all(len(frames) == 1 for frames, _ in curves.values())
+
+
+def _draw_curves(axes: Any, curves: dict[str, Curve], styles: Styles) -> None:
+    only_ends = _only_ends(curves)
     for place, (row, (frames, values)) in enumerate(curves.items()):
         mean, spread, style = values.mean(0), deviation(values), styles[row]
         if len(frames) == 1:
@@ -128,8 +135,10 @@ def _draw_curves(
         axes.set(xlim=(-1, len(curves)), xticks=[], xlabel=f"after {frames[0]:,.0f} frames")
     else:
         axes.set(xlim=(0, None), xlabel="frames")
-        axes.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(4))
-    axes.yaxis.set_major_locator(MaxNLocator(5))
+        axes.xaxis.set(
+            major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(5, steps=ROUND)
+        )
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=ROUND))
     axes.grid(axis="y")
 
 
@@ -146,6 +155,7 @@ def ranking_figure(ranking: Ranking, styles: Styles) -> Picture:
         axes.hlines(places, lows, highs, colours, linewidth=7, alpha=0.4)
         axes.scatter(values, places, 22, colours, zorder=3)
         axes.set(ylim=(len(ranks) - 0.5, -0.5), yticks=[], axisbelow=True)
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=ROUND))
         axes.grid(axis="x")
     left.set_yticks(range(len(ranks)), labels)
     left.set_xlabel("IQM of normalised returns")

@@ -1,5 +1,6 @@
 """The sections of a report that look inside agents: latents, and the pixels that matter."""
 
+from itertools import product
 from textwrap import fill
 
 import numpy as np
@@ -61,43 +62,32 @@ def tsne_figure(found: Inspection) -> Picture:
 
 
 def maps_figure(found: Inspection) -> Picture:
-    """A column for each condition if its picture is wide, and else a row."""
+    """A column for each agent, or a line if that would be too wide."""
     pictures = {name: scene.pictures[0] for name, scene in found.scenes.items()}
     height, width = next(iter(pictures.values())).shape[:2]
     wide, rows = width > 1.5 * height, [None, *found.maps]
-    pairs = (
-        [(r, n) for r in rows for n in pictures]
-        if wide
-        else [(r, n) for n in pictures for r in rows]
-    )
-    columns = len(pictures) if wide else min(len(rows), 7)
-    across = min(10.5 / columns, 5 if wide else 2.2)
-    figure, grid = panels(len(pairs), columns, (across, across * height / width + 0.45), below=0)
+    if wide or len(rows) > 7:
+        columns, pairs = len(pictures), list(product(rows, pictures))
+    else:
+        columns, pairs = len(rows), [(row, name) for name, row in product(pictures, rows)]
+    across = min(11.5 / columns, 5 if wide else 2.2)
+    figure, grid = panels(len(pairs), columns, (across, across * height / width + 0.6), below=0)
     for axes, (row, name) in zip(grid, pairs, strict=True):
-        shown = pictures[name]
-        axes.set_axis_off()
-        if row is None:
-            axes.imshow(shown, interpolation="none")
-        else:
-            moved, most = found.maps[row][name], max(m.max() for m in found.maps[row].values())
-            extent = axes.imshow(
-                shown.mean(2), "gray", vmin=0, vmax=330, interpolation="none"
-            ).get_extent()
-            share = moved / (most or 1)
-            axes.imshow(
-                share,
-                "autumn",
-                vmin=0,
-                vmax=1,
-                alpha=share * 0.85,
-                extent=extent,
-                interpolation="bicubic",
-            )
+        axes.set(xticks=[], yticks=[], frame_on=False)
         axes.set_title(fill(name if row is None else row, int(14 * across)), size=8)
+        if row is None:
+            axes.imshow(pictures[name], interpolation="none")
+            continue
+        moved = found.maps[row][name]
+        share = moved / (moved.max() or 1)
+        dim = axes.imshow(pictures[name].mean(2), "gray", vmin=0, vmax=330, interpolation="none")
+        glow = colormaps["autumn"](share, alpha=0.85 * share)
+        axes.imshow(glow, extent=dim.get_extent(), interpolation="bicubic")
+        axes.set_xlabel(f"at most {moved.max():.2g}", size=8, color="0.35")
     note = (
         "Each patch of the first camera is blurred in turn, in all the frames of the stack. Yellow "
-        "is where that moves an agent's action most, and each agent has one scale for all "
-        "conditions. It shows one state, so it is an example and not a measurement."
+        "is where that moves the action most, and the number says how far. Actions run from -1 to "
+        "1, or are the chances of discrete ones. This is one state, so it is only an example."
     )
     return picture(figure, "action-maps", "Which pixels move the action", note)
 

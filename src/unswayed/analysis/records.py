@@ -15,6 +15,8 @@ from unswayed.analysis.defaults import recorded
 from unswayed.errors import UnswayedError
 
 COLUMNS = {"frames": float, "condition": str, "return": float, "adapted": float}
+Curve = tuple[np.ndarray, np.ndarray]
+"""Frames, and the returns at them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +28,8 @@ class Record:
     folder: Path
     settings: dict[str, Any]
     """By dotted name. What its config lacks has the default."""
-    curves: dict[str, tuple[np.ndarray, np.ndarray]]
-    """By condition as logged: the frames of each evaluation, and its mean return."""
+    curves: dict[str, Curve]
+    """By condition as logged: the mean return of each evaluation."""
     episodes: int
     adapted: bool
 
@@ -57,6 +59,16 @@ def read_runs(given: Sequence[Path]) -> tuple[list[Record], dict[str, str]]:
         reasons = "; ".join(f"{name}: {why}" for name, why in list(left_out.items())[:5])
         raise UnswayedError(f"no run is finished and evaluated ({reasons})")
     return records, left_out
+
+
+def training_curve(record: Record) -> Curve | None:
+    """The mean return of the episodes behind each row of train.csv, if it is there to read."""
+    try:
+        rows = pd.read_csv(record.folder / "train.csv", usecols=["frames", "return"], dtype=float)
+    except (OSError, ValueError):
+        return None
+    rows = rows.dropna()
+    return (rows["frames"].to_numpy(), rows["return"].to_numpy()) if len(rows) > 1 else None
 
 
 def dotted(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

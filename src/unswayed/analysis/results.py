@@ -13,7 +13,7 @@ from unswayed.analysis.published import published_beside
 from unswayed.analysis.ranking import Ranking, Scale
 from unswayed.analysis.records import Record
 from unswayed.analysis.statistics import Estimate, deviation
-from unswayed.analysis.study import Block, Study
+from unswayed.analysis.study import ADAPTED_MARK, Block, Study
 from unswayed.analysis.tables import Cell, Table, cells
 
 SPREAD = "Mean ± standard deviation over runs, and their number."
@@ -30,18 +30,20 @@ def returns_table(block: Block) -> Table:
     tasks, published = block.tasks, published_beside(block)
     budgets = (f"{score.run.settings['frames']:,}" for score in block.examples().values())
     lines = [cells("frames", *budgets), *_summaries(block, block.finals, mark_best=True)]
-    if published:
-        theirs = {"frames": {p.task: f"{p.frames:,}" for p in published}}
-        for p in published:
-            theirs.setdefault(p.method, {})[p.task] = _plus_minus(p.mean, p.deviation, 1)
-        lines += [
+    theirs = {"frames": {p.task: f"{p.frames:,}" for p in published}} if published else {}
+    for p in published:
+        theirs.setdefault(p.method, {})[p.task] = _plus_minus(p.mean, p.deviation, 1)
+    if _fits_across(block):
+        lines = _with_published_lines(_across(block, lines), theirs)
+    else:
+        lines = [cells("method", *tasks), *lines] + [
             cells(f"{name} (published)", *(texts.get(t, "-") for t in tasks), kind="published")
             for name, texts in theirs.items()
         ]
     note = f"Return at the final checkpoint. {SPREAD} The highest measured mean is bold."
-    note += ADAPTED if any(row.endswith("(adapted)") for row in block.rows) else ""
+    note += ADAPTED if any(row.endswith(ADAPTED_MARK) for row in block.rows) else ""
     note = " ".join([note, *dict.fromkeys(p.source for p in published)])
-    return Table(file_name("returns", block), block.title, note, _laid_out(block, lines))
+    return Table(file_name("returns", block), block.title, note, lines)
 
 
 def gaps_table(study: Study, block: Block) -> Table:
@@ -50,7 +52,10 @@ def gaps_table(study: Study, block: Block) -> Table:
         f"Each run's final return on {block.trained}, less that on {block.tested}. {SPREAD} "
         "A run that learnt nothing has no gap either."
     )
-    return Table(file_name("gaps", block), block.title, note, _laid_out(block, lines))
+    lines = (
+        _across(block, lines) if _fits_across(block) else [cells("method", *block.tasks), *lines]
+    )
+    return Table(file_name("gaps", block), block.title, note, lines)
 
 
 def ranking_table(ranking: Ranking) -> Table:
@@ -125,12 +130,31 @@ def _summaries(
     return lines
 
 
-def _laid_out(block: Block, lines: list[list[Cell]]) -> list[list[Cell]]:
-    """As in the papers, with a column for each method, unless that would be the wider way."""
-    across = [list(line) for line in zip(cells("task", *block.tasks), *lines, strict=True)]
-    down = [cells("method", *block.tasks), *lines]
-    measured = sum(max(len(row), 16) for row in block.rows)
-    return across if measured <= 16 * max(6, len(block.tasks)) else down
+def _fits_across(block: Block) -> bool:
+    """Whether each method can have a column, as in the papers."""
+    return sum(max(len(row), 16) for row in block.rows) <= 16 * max(6, len(block.tasks))
+
+
+def _across(block: Block, lines: list[list[Cell]]) -> list[list[Cell]]:
+    return [list(line) for line in zip(cells("task", *block.tasks), *lines, strict=True)]
+
+
+def _with_published_lines(
+    lines: list[list[Cell]], theirs: dict[str, dict[str, str]]
+) -> list[list[Cell]]:
+    """Under each task's line, its published one. A method that was not run gets a column."""
+    head, *body = lines
+    by_name = {name.lower(): texts for name, texts in theirs.items()}
+    names = [cell.text.removesuffix(ADAPTED_MARK) for cell in head[1:]]
+    added = [name for name in by_name if name not in names]
+    made = [head + cells(*added)]
+    for line in body:
+        task = line[0].text
+        made.append(line + [ABSENT] * len(added))
+        if task in theirs.get("frames", ()):
+            texts = (by_name.get(name, {}).get(task, "-") for name in names + added)
+            made.append(cells("published", *texts, kind="published"))
+    return made
 
 
 def _plus_minus(mean: float, spread: float, digits: int) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from unswayed.analysis.published import published_beside
 from unswayed.analysis.ranking import Ranking
 from unswayed.analysis.statistics import deviation
-from unswayed.analysis.study import Study, seed_curves
+from unswayed.analysis.study import Study
 from unswayed.analysis.tables import as_csv
 
 KEYS = ("trained_on", "tested_on", "method", "task")
@@ -25,7 +25,7 @@ def sheets(study: Study, rankings: Sequence[Ranking]) -> dict[str, str]:
         finals, gaps = block.finals(row, task), study.gaps(block, row, task)
         gap = (nan, nan) if block.seen else (gaps.mean(), float(deviation(gaps)))
         returns.append((*key, len(cell), finals.mean(), float(deviation(finals)), *gap))
-        frames, values = seed_curves(cell)
+        frames, values = block.curves(row, task)
         points = zip(frames, values.mean(0), deviation(values), strict=True)
         curves += [(*key, len(cell), *point) for point in points]
     published = [

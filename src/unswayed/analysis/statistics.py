@@ -65,7 +65,7 @@ def _middle_mean(scores: np.ndarray) -> np.ndarray:
 def _wins(x: np.ndarray, y: np.ndarray, x_counts: np.ndarray, y_counts: np.ndarray) -> np.ndarray:
     """For each resample, given as how often it holds each run. `y` is sorted."""
     below = np.pad(y_counts.cumsum(1), ((0, 0), (1, 0)))
-    beaten = sum(below[:, y.searchsorted(x, side)] for side in ("left", "right")) / 2  # type: ignore[call-overload]
+    beaten = (below[:, y.searchsorted(x, "left")] + below[:, y.searchsorted(x, "right")]) / 2
     return (x_counts * beaten).sum(1) / (len(x) * len(y))
 
 

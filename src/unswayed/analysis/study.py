@@ -10,7 +10,9 @@ import numpy as np
 
 from unswayed.analysis.labels import label_runs
 from unswayed.analysis.protocol import condition_name, refuse_mixed, trained_on
-from unswayed.analysis.records import Record, read_runs
+from unswayed.analysis.records import Curve, Record, read_runs, training_curve
+
+ADAPTED_MARK = " (adapted)"
 
 
 class Score(NamedTuple):
@@ -21,7 +23,7 @@ class Score(NamedTuple):
     """The condition's name in the run's own files."""
 
     @property
-    def curve(self) -> tuple[np.ndarray, np.ndarray]:
+    def curve(self) -> Curve:
         return self.run.curves[self.logged]
 
     @property
@@ -60,6 +62,17 @@ class Block:
         """In the order of the seeds."""
         return np.array([score.final for _, score in sorted(self.cells[row, task].items())])
 
+    def curves(self, row: str, task: str) -> Curve:
+        """With a line of returns for each seed."""
+        scores = [score for _, score in sorted(self.cells[row, task].items())]
+        return _aligned([score.curve for score in scores], scores[0].run)
+
+    def training_curves(self, row: str, task: str) -> Curve | None:
+        """The same for the episodes of training, if every run has its train.csv."""
+        runs = [score.run for _, score in sorted(self.cells[row, task].items())]
+        curves = [curve for run in runs if (curve := training_curve(run))]
+        return _aligned(curves, runs[0]) if len(curves) == len(runs) else None
+
     def examples(self) -> dict[str, Score]:
         """A score of each task, for what all of the task's runs share."""
         found = {task: next(iter(cell.values())) for (_, task), cell in self.cells.items()}
@@ -81,7 +94,7 @@ class Study:
         blocks: dict[tuple[str, str], Block] = {}
         for label, runs in label_runs(records).items():
             for run in runs:
-                row = f"{label} (adapted)" if run.adapted else label
+                row = label + ADAPTED_MARK if run.adapted else label
                 trained, task, seed = trained_on(run), run.settings["env"], run.settings["seed"]
                 counted = []
                 for logged in run.curves:
@@ -115,9 +128,8 @@ class Study:
         return np.array([seen[s].final - own.final for s, own in block.cells[row, task].items()])
 
 
-def seed_curves(cell: dict[int, Score]) -> tuple[np.ndarray, np.ndarray]:
-    """Frames, and each seed's returns at them. Seeds are evaluated a few frames apart."""
-    budget = next(iter(cell.values())).run.settings["frames"]
-    curves = [(np.minimum(s.curve[0], budget), s.curve[1]) for _, s in sorted(cell.items())]
+def _aligned(curves: Sequence[Curve], run: Record) -> Curve:
+    """Frames, and each run's returns at them. Runs are evaluated a few frames apart."""
+    curves = [(np.minimum(frames, run.settings["frames"]), returns) for frames, returns in curves]
     frames = np.unique(min((frames for frames, _ in curves), key=len))
     return frames, np.array([np.interp(frames, *curve) for curve in curves])

@@ -1,17 +1,15 @@
-"""Times a report on many synthetic runs."""
+"""Synthetic runs, and the report on them that is timed."""
 
 import json
 import subprocess
 import sys
 from itertools import count, islice, product
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from unswayed.analysis.labels import preset_settings
-from unswayed.bench.timing import Timings, time_calls
 
 TASKS = (
     *("cheetah-run", "walker-walk", "finger-spin", "hopper-hop", "reacher-easy"),
@@ -61,13 +59,7 @@ def write_runs(folder: Path, runs: int, trained: Path | None = None) -> None:
             (run / file.name).symlink_to(file.absolute())
 
 
-def report_command(runs: int = 200, trained: Path | None = None, rounds: int = 3) -> Timings:
+def run_report(runs: Path, out: Path) -> None:
     """The whole command, with its imports."""
-    with TemporaryDirectory() as scratch:
-        write_runs(Path(scratch, "runs"), runs, trained)
-
-        def call() -> None:
-            command = [sys.executable, "-m", "unswayed", "report", "runs"]
-            subprocess.run(command, cwd=scratch, check=True, stdout=subprocess.DEVNULL)
-
-        return {f"report on {runs} runs": time_calls(call, calls=1, rounds=rounds)}
+    command = [sys.executable, "-m", "unswayed", "report", str(runs), "--out", str(out)]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)

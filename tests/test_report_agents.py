@@ -1,0 +1,124 @@
+"""The parts of a report that open checkpoints."""
+
+import csv
+import shutil
+import socket
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from probes import Beacon, noise_frames, tiny_agent, write_video
+
+from unswayed.analysis import clips
+from unswayed.analysis.choice import CHECKPOINT, Request, choose
+from unswayed.analysis.inspection import inspect
+from unswayed.analysis.saliency import action_map
+from unswayed.analysis.study import Study
+from unswayed.bench.report import write_runs
+from unswayed.cli import main
+from unswayed.runs.checkpoint import read_checkpoint, write_checkpoint
+
+
+def trained(env, out, **changes):
+    tiny_agent(env, out=out, frames=10, eval_episodes=1, **changes).learn()
+    return out
+
+
+def inspected(folder, env=None):
+    return inspect(choose(Study.of([folder]), Request(), None)[0], env, None)
+
+
+@pytest.fixture(scope="module")
+def chase(tmp_path_factory):
+    """Two agents that see at different sizes and depths, and the footage of their test."""
+    folder = tmp_path_factory.mktemp("chase")
+    video = write_video(folder / "street.mp4", noise_frames(0))
+    shared = {"render_size": 28, "test_background": [video, "none"]}
+    trained("demo/chase", folder / "runs/a", method="none", frame_size=14, frame_stack=1, **shared)
+    trained("demo/chase", folder / "runs/b", method="rad", frame_size=28, frame_stack=2, **shared)
+    return folder
+
+
+def test_a_report_on_real_runs_has_every_part(chase, tmp_path):
+    assert main(["report", str(chase / "runs"), "--out", str(tmp_path)]) == 0
+    page = (tmp_path / "index.html").read_text("utf-8")
+    assert "Skipped" not in page
+    assert page.count("<video") == 6
+    assert all((tmp_path / f"figures/{name}.pdf").exists() for name in ("t-sne", "action-maps"))
+    with (tmp_path / "latent-distance.csv").open() as file:
+        first, second = csv.DictReader(file)
+    assert float(second["normalised"]) == pytest.approx(
+        float(second["distance"]) / float(first["distance"])
+    )
+
+
+def test_the_states_are_the_same_and_missing_footage_is_skipped(chase):
+    (chase / "street.mp4").rename(chase / "moved.mp4")
+    try:
+        found = inspected(chase / "runs")
+    finally:
+        (chase / "moved.mp4").rename(chase / "street.mp4")
+    ((reason, what),) = found.skipped.items()
+    assert "does not exist" in reason
+    assert (what, found.alike) == (["street.mp4"], ["simple", "none"])
+    discs, plain = (found.scenes[name].inputs["pixels"].astype(int) for name in found.alike)
+    green = [
+        (x[:, :, 1] - x[:, :, 0] > 150) & (x[:, :, 1] - x[:, :, 2] > 100) for x in (discs, plain)
+    ]
+    assert green[0].any()
+    np.testing.assert_array_equal(*green)
+    assert (discs != plain).any()
+    assert [latents.shape for latents in found.latents.values()] == [(32, 2, 16)] * 2
+
+
+def test_an_env_of_ones_own_is_opened_only_when_named(tmp_path):
+    trained("probes:TwoButtons", tmp_path, learner="ppo", method="none")
+    found = inspected(tmp_path)
+    assert not found.maps
+    assert "--env" in next(iter(found.skipped))
+    found = inspected(tmp_path, "probes:TwoButtons")
+    assert not found.skipped
+    assert not found.latents
+    assert found.maps["ppo"]["none"].min() > 0  # The likeliest button would seldom change.
+
+
+def test_carla_and_a_broken_checkpoint_are_skipped(chase, tmp_path, monkeypatch):
+    shutil.copytree(chase / "runs", tmp_path / "runs")
+    (tmp_path / "runs/a" / CHECKPOINT).write_text("cut off")
+    state = read_checkpoint(tmp_path / "runs/b")
+    state["settings"] |= {"env": "carla/town04", "background": "none", "test_background": []}
+    write_checkpoint(tmp_path / "runs/b" / CHECKPOINT, state)
+    monkeypatch.setattr(socket, "socket", None)
+    monkeypatch.setattr("unswayed.runs.conditions.open_simulator", None)
+    reasons = " ".join(inspected(tmp_path).skipped)
+    assert "never connects to CARLA" in reasons
+    assert "cannot read checkpoint" in reasons
+
+
+def test_the_map_peaks_at_the_pixel_that_the_policy_reads():
+    agent = tiny_agent(Beacon())
+    learner = SimpleNamespace(act=lambda seen, deterministic: seen["pixels"][:, :1, 2, 9])
+    reader = SimpleNamespace(
+        networks=SimpleNamespace(learner=learner), spec=agent.spec, plan=agent.plan
+    )
+    stack = torch.zeros((1, 3 * agent.spec.frame_stack, 12, 12), dtype=torch.uint8)
+    stack[..., 2, 9] = stack[..., 8, 3] = 255
+    moved = action_map(reader, {"pixels": stack})
+    assert np.unravel_index(moved.argmax(), moved.shape) == (2, 9)
+    assert moved[8, 3] == 0
+
+
+def test_checkpoints_and_clips_are_bounded(chase, tmp_path, monkeypatch):
+    write_runs(tmp_path, 60, trained=chase / "runs/a")
+    study = Study.of([tmp_path])
+    chosen, _ = choose(study, Request(3, "dmc/cheetah-run"), None)
+    assert list(chosen) == ["spd", "pad (adapted)", "sac"]
+    assert {(run.settings["env"], run.settings["seed"]) for run in chosen.values()} == {
+        ("dmc/cheetah-run", 0)
+    }
+    reels, note = clips.reels_of(study)
+    assert len(reels) == clips.MOST_CLIPS
+    assert "24 of 54" in note
+    monkeypatch.setattr(clips, "MOST_BYTES", 2 * len(reels[0].clips["simple"]))
+    assert len(clips.reels_of(study)[0]) == 2
