@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from ctypes.util import find_library
 from functools import partial
 from importlib.util import find_spec
@@ -288,6 +289,18 @@ def test_an_instance_with_no_copy_is_shared_and_its_cut_episodes_counted():
         tiny_agent(env, num_envs=2)
 
 
+def test_a_vector_env_in_other_processes_outlives_evaluation():
+    with closing(gym.vector.AsyncVectorEnv([Painter], context="fork")) as vector:
+        with tiny_agent(vector, eval_episodes=1, eval_every=3) as agent:
+            assert [row["return"] for row in agent.learn(6).history["eval"]] == [15, 15]
+        assert not vector.closed
+
+
+def test_flags_by_key_add_up():
+    settings, _ = parse(["--value-range", "a", "-1", "1", "--seed", "2", "--value-range", "b", "0", "5"])
+    assert settings.value_range == {"a": (-1, 1), "b": (0, 5)}
+
+
 def test_a_vector_instance_learns_as_its_envs_do():
     vector = SyncVectorEnv([Beacon] * 2, autoreset_mode=AutoresetMode.SAME_STEP)
     evaluated = tiny_agent(vector, method="none", eval_episodes=1, eval_every=10).learn(26)
@@ -321,10 +334,8 @@ def test_other_envs_are_test_conditions():
 
 
 def test_a_built_in_env_is_a_test_condition_too():
-    agent = tiny_agent("dmc/cartpole-balance", eval_steps=1)
-    result = agent.evaluate(env="dmc/cartpole-swingup", episodes=1)
-    assert (result.condition, result.exposure) == ("dmc-cartpole-swingup", "unseen")
-    assert result.mean_return < 1 < agent.evaluate(episodes=1).mean_return
+    result = tiny_agent(Showing).evaluate("photos", env="demo/chase", episodes=1)
+    assert (result.condition, len(result.clip)) == ("demo-chase-photos", 50)
 
 
 @given(st.dictionaries(st.sampled_from(["a", "b_1"]), st.text() | st.integers() | st.booleans()))

@@ -60,7 +60,7 @@ class Settings(Section):
     """What is added to the learner: spd, rair, none, rad, drq, curl, soda, pad, svea, drac,
     ucb-drac, or your own module:Class. By default spd, or rair on Procgen."""
     learner: Literal["sac", "td3", "ppo"] = "sac"
-    """The reinforcement learning algorithm. By default sac, or ppo for discrete actions and DrAC."""
+    """The learning algorithm. By default sac, or ppo for discrete actions and DrAC."""
     augmentation: tuple[Kind, ...] = ()
     """In place of the method's own. Given several, each update uses one."""
     preset: str = "quick"

@@ -27,6 +27,7 @@ from unswayed.settings import LISTS, Settings, explain, read_settings_file, reso
 
 DECIDING = ("env", "preset", "method", "learner", "start_from", "background", "weather", "seed")
 """Flags that the defaults of the others, or the folder to find those in, depend on."""
+BY_KEY = ("read_as", "value_range")
 
 
 def main(arguments: list[str]) -> None:
@@ -59,14 +60,18 @@ def train(agent: Agent, out: Path) -> None:
 def parse(arguments: list[str]) -> tuple[Settings, Path]:
     # The defaults of the other flags depend on these, so they are read first.
     early = argparse.ArgumentParser("unswayed train", add_help=False, allow_abbrev=False)
-    for name in (*DECIDING, *LISTS):
+    for name in (*DECIDING, *LISTS, *BY_KEY):
         spellings = {f"--{name}", f"--{name.replace('_', '-')}"}
-        many: dict[str, Any] = {"nargs": "*", "action": "extend"} if name in LISTS else {}
+        many: dict[str, Any] = {"nargs": "*", "action": "extend"} if name not in DECIDING else {}
         early.add_argument(*spellings, dest=name, **many)
+    early.add_argument("--encoder.kind", dest="encoder", type=lambda kind: {"kind": kind})
     early.add_argument("--config", type=Path)
     early.add_argument("--out", type=Path)
     flags = vars(early.parse_known_args(arguments)[0])
     file, folder = flags.pop("config"), flags.pop("out")
+    for name in BY_KEY:
+        if words := flags.pop(name):  # Given again in one piece, as tyro keeps only the last.
+            arguments = [*arguments, f"--{name}", *words]
     flags = {name: value for name, value in flags.items() if value is not None}
     named = (read_settings_file(file.expanduser()) if file else {}) | flags
     if not folder and named.get("start_from"):
@@ -98,7 +103,7 @@ def parse(arguments: list[str]) -> tuple[Settings, Path]:
         cause: BaseException | None = stop
         while cause and not isinstance(cause, ValidationError):
             cause = cause.__context__
-        if cause is None:
+        if not isinstance(cause, ValidationError):
             sys.stderr.write(said.getvalue())
             raise
         groups = {type(group).__name__: f"{name}." for name, group in defaults}

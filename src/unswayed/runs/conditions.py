@@ -158,8 +158,9 @@ class Conditions:
 
     def close(self) -> None:
         """Gives back what the envs hold outside this process."""
-        for opened in (self.own, *self._others.values()):
-            opened.close()
+        self.own.close()
+        for other in self._others.values():
+            other.close()
 
     def _leak(self, condition: Any) -> str | None:
         """Why this scenery is not unseen, if it isn't."""

@@ -117,7 +117,7 @@ def _actions(space: Space[Any], action_range: tuple[float, float] | None) -> dic
         "action_low": low,
         "action_high": high,
         "discrete": not continuous,
-        "action_shape": list(space.shape),
+        "action_shape": list(space.shape or ()),
         "action_dtype": str(space.dtype) if continuous else "float32",
         "action_table": table,
     }

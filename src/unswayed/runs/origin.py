@@ -115,10 +115,11 @@ def _from_source(named: Mapping[str, Any]) -> dict[str, Any]:
     if (scenery_of(env), is_built_in(env)) != (scenery_of(saved["env"]), is_built_in(saved["env"])):
         base = {k: v for k, v in base.items() if k not in OF_THE_SCENERY | OF_THE_ENV}
     # A test condition of the source that is now trained on gives way to the source's own.
-    for kind, canonical in [("background", _canonical), ("weather", str), ("env", str)]:
+    for kind in ("background", "weather", "env"):
         if isinstance(now := named.get(kind), str | Path) and base.get(f"test_{kind}"):
+            now = str(Background.parse(str(now))) if kind == "background" else now
             tests = base[f"test_{kind}"]
-            base[f"test_{kind}"] = [saved[kind] if t == canonical(now) else t for t in tests]
+            base[f"test_{kind}"] = [saved[kind] if t == now else t for t in tests]
     lineage = [
         f"{kind}={saved[kind]}" for kind in ("env", "background", "weather") if saved.get(kind)
     ]
@@ -126,7 +127,3 @@ def _from_source(named: Mapping[str, Any]) -> dict[str, Any]:
         lineage.append(f"background={saved['overlay']}")
     base["trained_before"] = list(dict.fromkeys([*saved.get("trained_before", ()), *lineage]))
     return base
-
-
-def _canonical(background: object) -> str:
-    return str(Background.parse(str(background)))

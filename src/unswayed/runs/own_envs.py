@@ -42,9 +42,10 @@ class OwnEnvs:
         return batch
 
     def close(self) -> None:
-        for opened in (*self._opened, *self.sources.values()):
-            opened.close()
-        self._opened = []
+        while self._opened:
+            self._opened.pop().close()
+        for source in self.sources.values():
+            source.close()
 
     def _source(self, env_id: str) -> Source:
         if self.can_open(env_id):

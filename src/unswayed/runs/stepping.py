@@ -8,6 +8,7 @@ import torch
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
+from unswayed.envs.own.osmesa import shield_triton
 from unswayed.errors import UnswayedError
 from unswayed.nn.observations import Observation, Spec
 
@@ -51,6 +52,7 @@ class Stepper:
     """
 
     def __init__(self, envs: VectorEnv[Any, Any, Any], spec: Spec) -> None:
+        shield_triton()  # The envs are open now, and learning has not begun.
         self.envs, self._spec = envs, spec
         self._mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._resetting = np.zeros(envs.num_envs, bool)

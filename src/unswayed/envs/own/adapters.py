@@ -149,7 +149,7 @@ class AdaptedVector(OwnBatch):
             for env in np.flatnonzero(began).tolist():
                 masks = _masks_of(info.get("final_info", {}), env)
                 finals[env] = self._views[env].show(info["final_obs"][env], None, masks)
-        for env in np.flatnonzero(began):
+        for env in np.flatnonzero(began).tolist():
             self._views[env].begin(None)
         shown = self._show(observations, info, list(range(self.num_envs)))
         return shown, reward, terminated, truncated, {"final_obs": finals}

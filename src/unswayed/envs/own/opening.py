@@ -110,7 +110,7 @@ def _check_values(name: str, form: Input, values: np.ndarray) -> None:
 class _Quiet(gym.Wrapper[Any, Any, Any, Any]):
     """Keeps the env's `info` from being batched, which costs time and fails on ragged values."""
 
-    def reset(self, **options: Any) -> Any:  # type: ignore[override]
+    def reset(self, **options: Any) -> Any:
         return self.env.reset(**options)[0], {}
 
     def step(self, action: Any) -> Any:

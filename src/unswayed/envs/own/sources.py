@@ -1,10 +1,13 @@
 """Where a user's envs come from: an id, a function or one instance."""
 
 import copy
+import gc
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from multiprocessing.connection import Connection
+from types import FunctionType, ModuleType
 from typing import Any
 
 import gymnasium as gym
@@ -57,7 +60,7 @@ class Source:
             env, self._spare = self.look(), None
             return env
         try:
-            return copy.deepcopy(self.instance)
+            return None if _holds_pipe(self.instance) else copy.deepcopy(self.instance)
         except Exception:  # A handle to a window, a process or a robot refuses in its own way.
             return None
 
@@ -92,6 +95,20 @@ class Source:
         if not isinstance(env, gym.Env | VectorEnv):
             raise UnswayedError(f"{self.name} must give a Gymnasium env, and gave {env!r}")
         return env
+
+
+def _holds_pipe(env: AnyEnv) -> bool:
+    """A pipe lets itself be copied, and the copy then closes the original's file."""
+    waiting: list[object] = [env]
+    visited = set()
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, Connection):
+            return True
+        if id(part) not in visited and not isinstance(part, type | FunctionType | ModuleType):
+            visited.add(id(part))
+            waiting += gc.get_referents(part)
+    return False
 
 
 def name_of_env(env: Any) -> str:
