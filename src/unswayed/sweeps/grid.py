@@ -107,7 +107,7 @@ def _table(value: Any, name: str) -> dict[str, Any]:
 def _nested(dotted: Mapping[str, Any]) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     for key, value in dotted.items():
-        *groups, last = key.split(".")
+        *groups, last = key.split(".", 1)  # What follows may be an observation's dotted key.
         table = nested
         for group in groups:
             table = _table(table.setdefault(group, {}), group)

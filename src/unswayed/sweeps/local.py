@@ -74,7 +74,7 @@ class Machine:
             device.children.remove(child)
             child.record_end()
             if child.job.finished():
-                device.packing.run_finished(child.pace, self._room(device) - 1)
+                device.packing.run_finished(child.pace, max(0, self._room(device) - 1))
             ended(child.job)
 
     def _fill(self, device: Device) -> None:

@@ -1,10 +1,12 @@
 """Submits jobs to Slurm through submitit, and follows them with squeue, which every site has."""
 
+import logging
 import math
 import os
 import re
 import signal
 import subprocess
+import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -40,8 +42,14 @@ class Slurm:
             )
         if taken := options.keys() & OURS:
             raise UnswayedError(f"slurm.{min(taken)} is set by the sweep. Remove it.")
-        if not isinstance(options.get("time", 1), int):
-            raise UnswayedError(f"slurm.time is in minutes, got {options['time']!r}")
+        minutes, warning = ((DEFAULTS | options)[key] for key in ("time", "signal_delay_s"))
+        if not (isinstance(minutes, int) and isinstance(warning, int)):
+            raise UnswayedError("slurm.time is whole minutes, and slurm.signal_delay_s seconds")
+        if 60 * (minutes - 1) <= warning:  # Slurm may warn a minute early.
+            raise UnswayedError(
+                f"a job of {minutes} minutes would be told to save as it starts. "
+                f"Raise slurm.time, or lower slurm.signal_delay_s from {warning}."
+            )
         self._name, self._logs = f"unswayed-{digest(str(out.resolve()))}", out / LOGS / "slurm"
         self._executor(*_needs(jobs[0]))
 
@@ -57,7 +65,10 @@ class Slurm:
 
     def run(self, ended: Callable[[Job], None], check: Callable[[], None]) -> None:
         try:
-            self.submit()
+            try:
+                self.submit()
+            finally:
+                check()  # If Ctrl-C broke sbatch, that is the cause.
             self._follow(ended, check)
         except KeyboardInterrupt:
             _ask("scancel", "--me", f"--name={self._name}")
@@ -117,6 +128,8 @@ class Slurm:
         executor = self._submitit.SlurmExecutor(self._logs)
         try:
             exports = [f"export {name}={value}" for name, value in SINGLE_THREADED.items()]
+            # In Slurm 22.05 and 23.02, srun would give the run one core, whatever its job holds.
+            exports.append("export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK")
             ours = {
                 "job_name": self._name,
                 "stderr_to_stdout": True,
@@ -137,11 +150,14 @@ def _in_slurm(job: Job) -> None:
         warnings.append(True)
         signal.raise_signal(signal.SIGTERM)
 
+    logging.getLogger("submitit").disabled = True  # It would call a stopped run a success.
     with deferred_signals():
         signal.signal(signal.SIGUSR2, time_is_short)
         work(job)
+        if job.failure():
+            sys.exit(1)
         # Slurm deals with a job that it has cancelled or requeued. One that it warned still runs.
-        if job.finished() or job.failure() or _states(f"--jobs={number}")[number] != "RUNNING":
+        if job.finished() or _states(f"--jobs={number}")[number] != "RUNNING":
             return
         if warnings and job.frames() == start and int(os.environ.get("SLURM_RESTART_COUNT", 0)):
             job.fail("its time ran out before it had logged anything new. Raise slurm.time.")
@@ -167,13 +183,14 @@ def _id_of(job: Job) -> str:
 
 
 def _states(*which_jobs: str) -> dict[str, str]:
-    flags = "--noheader", "--array", "--states=all", "--format=%i %T"
+    flags = "--noheader", "--all", "--array", "--states=all", "--format=%i %T"
     return dict(re.findall(r"^(\S+) (\S+)$", _ask("squeue", *flags, *which_jobs), re.MULTILINE))
 
 
 def _ask(*command: str) -> str:
-    # In a session of its own, Ctrl-C does not reach it.
-    done = subprocess.run(command, capture_output=True, text=True, start_new_session=True)
+    # A user's standing filters would hide jobs. In a session of its own, Ctrl-C does not reach it.
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, start_new_session=True)
     if done.returncode:
         raise UnswayedError(f"{command[0]} failed: {done.stderr.strip()}")
     return done.stdout

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from unswayed.agent import Agent
 from unswayed.envs.driving import CARLA
+from unswayed.envs.own.ids import is_built_in
 from unswayed.errors import UnswayedError
 from unswayed.methods import METHODS, find_method, method_settings, refusal
 from unswayed.runs.conditions import conditions_of
@@ -92,7 +94,9 @@ def _bytes_per_step(s: Settings) -> int:
     """Opens the env and builds the networks, which finds what the settings alone cannot show."""
     if s.env == CARLA:  # Its server may be in use, or on another machine.
         return CARLA_CAMERAS * 3 * s.frame_size**2
-    with Agent(**s.model_dump() | {"device": "cpu", "render_device": None, "num_envs": 1}) as agent:
+    num_envs = 1 if is_built_in(s.env) else s.num_envs
+    modest: dict[str, Any] = {"device": "cpu", "render_device": None, "num_envs": num_envs}
+    with Agent(**s.model_dump() | modest) as agent:
         pixels = sum(height * width for height, width in agent.spec.cameras.values())
         return 3 * pixels + 4 * sum(agent.spec.vectors.values())
 

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import psutil
 
@@ -46,6 +46,17 @@ class Child:
     def alive(self) -> bool:
         return self._process.is_alive()
 
+    def ask_to_stop(self) -> None:
+        self.pause(False)
+        self._process.terminate()
+
+    def kill(self) -> None:
+        """With whatever it has started."""
+        self._process.kill()
+        with suppress(ProcessLookupError):
+            os.killpg(cast(int, self._process.pid), signal.SIGKILL)
+        self._process.join()
+
     def read_pace(self) -> None:
         self.pace.note(time.monotonic(), *self._counts)
 
@@ -77,14 +88,12 @@ def stop(children: Collection[Child]) -> None:
     try:
         while alive := [child for child in children if child.alive()]:
             for child in alive:
-                child.pause(False)
-                child._process.terminate()  # Again and again, as a new child is deaf at first.
+                child.ask_to_stop()  # Again and again, as a new child is deaf at first.
             time.sleep(POLL_SECONDS)
     finally:
         for child in children:
             if child.alive():
-                child._process.kill()
-                child._process.join()
+                child.kill()
 
 
 def _main(job: Job, gpus: str | None, counts: Any, paused: Any) -> None:
