@@ -119,7 +119,9 @@ NAMES = st.text("ab1_=<>&$|*[]()`\\#~!-+@\"',;/é语", min_size=1, max_size=10)
 
 @given(NAMES, st.sampled_from(["", "best", "published"]))
 def test_markdown_and_csv_keep_any_name_as_text(name, kind):
-    table = Table("t", "t", f"On {name}", [cells("head"), cells(f"a{name}a" if kind else name, kind=kind)])
+    table = Table(
+        "t", "t", f"On {name}", [cells("head"), cells(f"a{name}a" if kind else name, kind=kind)]
+    )
     tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(table.markdown())
     _, cell, note = (
         "".join(part.content for part in token.children if part.type == "text")

@@ -99,17 +99,17 @@ def test_a_change_that_one_preset_has_anyway_still_covers_both_tasks(add, tmp_pa
 
 def test_presets_learners_options_and_paths_make_short_labels(add, tmp_path):
     add(frames=900)
-    add(frames=900, preset="paper")
+    add(frames=900, preset="paper", batch_size=7)
     add(frames=900, learner="td3", overlay="/data/a/pictures")
     add({"options.rate": 2}, frames=900, method="/home/me/own.py:Mine", overlay="/data/b/pictures")
     for seed in 0, 1:
         add(frames=900, seed=seed, start_from=f"/runs/base-seed{seed}")
     assert list(rows(tmp_path)) == [
-        "own.py:Mine, quick, rate=2, overlay=b/pictures",
-        "spd on td3, quick, overlay=a/pictures",
+        "own.py:Mine, rate=2, overlay=b/pictures",
+        "spd",
+        "spd on td3, overlay=a/pictures",
         "spd, paper",
-        "spd, quick",
-        "spd, quick, start_from=base",
+        "spd, start_from=base",
     ]
 
 

@@ -16,7 +16,7 @@ CHECKPOINT = "checkpoint.safetensors"
 class Request(NamedTuple):
     """What the user says about the agents to look inside."""
 
-    count: int = MOST_AGENTS
+    most: int = MOST_AGENTS
     task: str | None = None
     env: str | None = None
     """Code of their own, which is imported only if it is named here."""
@@ -27,7 +27,7 @@ def choose(study: Study, request: Request, baseline: str | None) -> tuple[dict[s
     """By row, with the best first, and a note on the choice. All are of one task and scenery."""
     if request.task is not None and request.task not in study.tasks:
         raise unknown("task", request.task, study.tasks)
-    if not request.count:
+    if not request.most:
         return {}, "Skipped, as asked."
     groups: dict[tuple[str, str], dict[str, Record]] = defaultdict(dict)
     for row, runs in study.rows.items():
@@ -42,9 +42,9 @@ def choose(study: Study, request: Request, baseline: str | None) -> tuple[dict[s
     (task, trained), group = max(sorted(groups.items()), key=lambda item: len(item[1]))
     rows = sorted(group, key=lambda row: -fmean(y[-1] for _, y in group[row].curves.values()))
     note = f"On {task}, trained on {trained}: the lowest seed of each row, with no adaptation."
-    if len(rows) > request.count:
-        note += f" Of {len(rows)} rows, these {request.count} are the baseline and the best."
+    if len(rows) > request.most:
+        note += f" Of {len(rows)} rows, these {request.most} are the baseline and the best."
         baseline = baseline if baseline and baseline in group else next(iter(group))
-        kept = [baseline, *(row for row in rows if row != baseline)][: request.count]
+        kept = [baseline, *(row for row in rows if row != baseline)][: request.most]
         rows = [row for row in rows if row in kept]
     return {row: group[row] for row in rows}, note

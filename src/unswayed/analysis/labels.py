@@ -106,20 +106,20 @@ def shown(value: Any, others: Iterable[Any] = ()) -> str:
 
 
 def _telling(records: Sequence[Record]) -> set[str]:
-    """The settings in which two runs of one task differ."""
+    """The settings in which two runs of one task and preset differ."""
     # Only some runs have a given key of a free-form group, such as `options`.
     free = {name for name, default in recorded()["settings"].items() if default == {}}
     absent = {k: None for run in records for k in run.settings if k.partition(".")[0] in free}
-    values: dict[tuple[str, str, str], set[Any]] = defaultdict(set)
+    values: dict[tuple[str, ...], set[Any]] = defaultdict(set)
     for run in records:
+        task = run.settings["env"], trained_on(run), run.settings["preset"]
         for key, value in (absent | settings_of_row(run)).items():
-            values[run.settings["env"], trained_on(run), key].add(value)
-    return {key for (_, _, key), seen in values.items() if len(seen) > 1}
+            values[key, *task].add(value)
+    return {key for (key, *_), seen in values.items() if len(seen) > 1}
 
 
 def _labels(rows: Sequence[Row], records: Sequence[Record]) -> dict[Row, str]:
-    # SAC goes without saying, as it does in the names of run folders.
-    learners, presets = _contested(records, "learner") - {"sac"}, _contested(records, "preset")
+    learners, presets = _contested(records, "learner"), _contested(records, "preset")
     methods, paths = {row.method for row in rows}, defaultdict(set)
     for key, value in (change for row in rows for change in row.changes):
         if isinstance(value, str) and "/" in value:
@@ -142,11 +142,12 @@ def _labels(rows: Sequence[Row], records: Sequence[Record]) -> dict[Row, str]:
 
 
 def _contested(records: Sequence[Record], key: str) -> set[str]:
-    """The values of this setting that share a table with another."""
+    """The values of this setting that share a table with another. The default goes unsaid."""
     values: dict[str, set[str]] = defaultdict(set)
     for run in records:
         values[trained_on(run)].add(run.settings[key])
-    return {value for shared in values.values() if len(shared) > 1 for value in shared}
+    contested = {value for shared in values.values() if len(shared) > 1 for value in shared}
+    return contested - {recorded()["settings"][key]}
 
 
 def _natural(label: str) -> list[Any]:

@@ -12,7 +12,7 @@ from unswayed.analysis.study import Block, Score
 
 SPD_SOURCE = (
     "Published: the SPD paper's table 3, mean ± standard deviation over 3 seeds after 500,000 "
-    "steps. Its videos are from Kinetics, and its PAD adapts. Not measured here."
+    "steps. Its videos are grey Kinetics clips, and its PAD adapts. Not measured here."
 )
 PROCGEN_SOURCE = (
     "Published: the mean over 10 seeds after training on 200 levels, from the scores that come "

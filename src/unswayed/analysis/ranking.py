@@ -45,12 +45,11 @@ def rank(block: Block, scales: dict[str, Scale], baseline: str | None) -> Rankin
     row, which is the plain learner if there is one."""
     all_tasks = block.tasks
     has = {row: frozenset(t for t in all_tasks if (row, t) in block.cells) for row in block.rows}
-    tasks = sorted(
-        max(
-            dict.fromkeys(has.values()),
-            key=lambda chosen: len(chosen) * sum(chosen <= own for own in has.values()),
-        )
-    )
+    worth = {
+        chosen: len(chosen) * sum(chosen <= own for own in has.values())
+        for chosen in dict.fromkeys(has.values())
+    }
+    tasks = sorted(max(worth, key=worth.__getitem__))
 
     def normalised(row: str, task: str) -> np.ndarray:
         low, high, _ = scales[task]
@@ -72,7 +71,8 @@ def rank(block: Block, scales: dict[str, Scale], baseline: str | None) -> Rankin
 
 def _scale(task: str, finals: list[float]) -> Scale:
     if game := procgen_game(task):
-        return Scale(*game["range"], "Procgen's constants")
+        low, high = game["range"]
+        return Scale(low, high, "Procgen's constants")
     # lqr's returns are not bounded as the others' are.
     if task == "demo/chase" or (task.startswith("dmc/") and not task.startswith("dmc/lqr")):
         return Scale(0, 1000, "the task's bounds")

@@ -100,7 +100,9 @@ def _run_folders(root: Path) -> Iterator[Path]:
         below[:] = sorted(name for name in below if not name.startswith("."))
         if "sweep.json" in files:
             yield from (folder / name for name in _expected(folder / "sweep.json"))
-        if "config.json" in files and ("eval.csv" in files or "train.csv" in files):
+        if "eval.csv" in files or (
+            "config.json" in files and b'"eval_episodes"' in (folder / "config.json").read_bytes()
+        ):
             yield folder
 
 
@@ -116,7 +118,9 @@ def _expected(file: Path) -> list[str]:
 
 def _read(name: str, folder: Path) -> Record:
     if not (folder / "config.json").exists():
-        raise UnswayedError("missing")
+        raise UnswayedError(
+            "it has no config.json" if (folder / "eval.csv").exists() else "missing"
+        )
     settings = _settings(folder / "config.json")
     if not settings["eval_episodes"]:
         raise UnswayedError("never evaluated, as eval_episodes is 0")

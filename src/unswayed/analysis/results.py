@@ -79,19 +79,19 @@ def ranking_table(ranking: Ranking) -> Table:
 
 
 def tasks_table(study: Study, scales: dict[str, Scale]) -> Table:
-    groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    groups: dict[tuple[str, str, str], list[Record]] = defaultdict(list)
     for run in study.runs:
-        groups[run.settings["env"], trained_on(run)].append(run)
+        groups[run.settings["env"], trained_on(run), run.settings["preset"]].append(run)
     header = ("task", "trained on", "preset", "changed in every run", "normalised from")
     lines = [cells(*header, "runs", "frames", "episodes")]
-    for (task, trained), runs in sorted(groups.items()):
+    for (task, trained, preset), runs in sorted(groups.items()):
         shared = set.intersection(*(set(changes_of(run).items()) for run in runs))
         low, high, source = scales[task]
         lines.append(
             cells(
                 task,
                 trained,
-                ", ".join(sorted({run.settings["preset"] for run in runs})),
+                preset,
                 ", ".join(sorted(f"{key}={shown(value)}" for key, value in shared)) or "-",
                 f"{low:.4g} to {high:.4g}, {source}",
                 len(runs),
