@@ -260,6 +260,17 @@ def test_an_env_that_only_renders_keeps_its_state_to_itself(env):
     assert tiny_agent(env, observe=["render", "state"]).spec.vectors == {"state": 4}
 
 
+def test_a_rendering_of_depth_is_read_as_depth():
+    class Ranging(Rendering):
+        def render(self):
+            return np.full((12, 16), 0.5, np.float32)
+
+    with pytest.raises(UnswayedError, match="--value-range render"):
+        tiny_agent(partial(Ranging, "depth_array"))
+    agent = tiny_agent(partial(Ranging, "depth_array"), value_range={"render": (0, 1)})
+    assert agent.spec.inputs["render"].kind == "depth"
+
+
 def test_repeating_adds_up_rewards_and_stops_at_an_episodes_end():
     steps = first_steps(tiny_agent(partial(Painter, [5]), action_repeat=3), 2)
     assert [(s.reward[0], s.frames[0], s.ended[0]) for s in steps] == [(6, 3, False), (9, 2, True)]
@@ -297,7 +308,9 @@ def test_a_vector_env_in_other_processes_outlives_evaluation():
 
 
 def test_flags_by_key_add_up():
-    settings, _ = parse(["--value-range", "a", "-1", "1", "--seed", "2", "--value-range", "b", "0", "5"])
+    settings, _ = parse(
+        ["--value-range", "a", "-1", "1", "--seed", "2", "--value-range", "b", "0", "5"]
+    )
     assert settings.value_range == {"a": (-1, 1), "b": (0, 5)}
 
 

@@ -39,6 +39,8 @@ class Choice:
         self.renders = RENDER in names and RENDER not in parts
         if self.renders:
             parts[RENDER] = _rendered_space(source)
+            if source.look().render_mode == "depth_array":
+                read_as = {RENDER: "depth", **read_as}
         self.inputs: dict[str, Input] = {}
         for name in names:
             try:
@@ -104,4 +106,5 @@ def _rendered_space(source: Source) -> Space[Any]:
             "Build it with render_mode='rgb_array'."
         )
     frame = np.asarray(frame)
-    return spaces.Box(0, 1 if frame.dtype.kind == "f" else 255, frame.shape, frame.dtype.type)
+    top = np.inf if env.render_mode == "depth_array" else 1
+    return spaces.Box(0, top if frame.dtype.kind == "f" else 255, frame.shape, frame.dtype.type)

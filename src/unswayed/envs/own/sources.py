@@ -22,6 +22,7 @@ Envs = VectorEnv[Any, Any, Any]
 AnyEnv = gym.Env[Any, Any] | Envs
 OwnEnv = AnyEnv | Callable[..., AnyEnv]
 
+RENDER_MODES = ("rgb_array", "depth_array")
 OPENGL_HINT = " With no display, MuJoCo needs MUJOCO_GL=egl, or MUJOCO_GL=osmesa and libosmesa6."
 
 
@@ -66,12 +67,12 @@ class Source:
 
     def ask_to_render(self) -> bool:
         """Whether its envs give frames from `render()`, once rebuilt for that if need be."""
-        if self.look().render_mode != "rgb_array" and self.instance is None:
+        if self.look().render_mode not in RENDER_MODES and self.instance is None:
             parameters = inspect.signature(self._factory()).parameters.values()
             if any(p.name == "render_mode" or p.kind is p.VAR_KEYWORD for p in parameters):
                 self.close()
                 self._arguments = {"render_mode": "rgb_array"}
-        return self.look().render_mode == "rgb_array"
+        return self.look().render_mode in RENDER_MODES
 
     def close(self) -> None:
         if self._spare is not None:
@@ -127,7 +128,7 @@ def blaming(name: str, verb: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = f"{type(error).__name__}: {error}".rstrip(": .")
-        hint = OPENGL_HINT if "OpenGL" in cause else ""
+        hint = OPENGL_HINT if "OpenGL" in cause or "gladLoadGL" in cause else ""
         raise UnswayedError(f"cannot {verb} {name}: {cause}.{hint}") from error
 
 
