@@ -24,6 +24,10 @@ from unswayed.sweeps.jobs import Job
 from unswayed.sweeps.planning import claimed, plan
 from unswayed.sweeps.processes import Child, stop
 
+# Importing it closes the logging handlers, and under capsys absl's would close pytest's stream.
+with suppress(ImportError):
+    import submitit  # noqa: F401
+
 TINY = """
 [settings]
 device = "cpu"

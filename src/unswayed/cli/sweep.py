@@ -86,8 +86,9 @@ def run(runner: Machine | Slurm | Ray, jobs: list[Job]) -> None:
     count = iter(range(1, len(jobs) + 1))
 
     def ended(job: Job) -> None:
-        line = f"finished  {job.name}" if job.finished() else f"FAILED    {describe_failure(job)}"
-        print(f"{line} ({next(count)}/{len(jobs)})", flush=True)
+        place = f"{next(count)} of {len(jobs)}"
+        line = f"finished  {place}, {job.name}"
+        print(line if job.finished() else f"FAILED    {place}, {describe_failure(job)}", flush=True)
 
     def check() -> None:
         try:
