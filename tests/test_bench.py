@@ -1,24 +1,78 @@
+from functools import partial
+from typing import get_args
+
 import pytest
 import stable_baselines3 as sb3
+import torch
 
-from unswayed.bench import cases
+from unswayed.bench import whole_runs
+from unswayed.bench.cases import SHORT_RUNS, Case, Part, cases
+from unswayed.bench.comparisons import compare
+from unswayed.bench.floor import Cost
+from unswayed.bench.timing import Measured
 from unswayed.bench.workloads import Workload
+from unswayed.cli import main
 from unswayed.engine.engine import Engine
+from unswayed.envs import scenery_of
 from unswayed.methods import LEARNERS, METHODS
+from unswayed.settings import resolve
 
 
 @pytest.fixture(autouse=True)
 def small(monkeypatch):
+    def shrunk(work, device, **changes):
+        small = {"frame_size": 36, "batch_size": 32, "warmup_steps": 32, "soda": {"batch_size": 4}}
+        small |= {"encoder": {"channels": 4}, "ppo": {"rollout_steps": 1}, "replay_size": 100}
+        return settings(work, device, **changes, **small)
+
     settings = Workload.settings
-    shrunk = {"frame_size": 24, "batch_size": 32, "warmup_steps": 32, "soda": {"batch_size": 4}}
-    shrunk |= {"encoder": {"channels": 4}, "ppo": {"rollout_steps": 1}}
-    monkeypatch.setattr(Workload, "settings", lambda *a, **k: settings(*a, **k, **shrunk))
+    monkeypatch.setattr(Workload, "settings", shrunk)
+    monkeypatch.setattr("unswayed.engine.hardware.can_compile", lambda device: False)
 
 
-def test_every_method_and_learner_is_timed():
-    names = [*cases.methods("cpu", plain=False), *cases.learners("cpu", theirs=False)]
-    words = {word for name in names for word in name.replace(",", "").split()}
+def test_every_method_and_learner_has_an_update_that_is_timed():
+    timed = [case for part in ("methods", "learners", "sizes") for case in cases(part, "cpu", 1)]
+    assert all(case.ours().seconds[0] > 0 for case in timed)
+    words = {word for case in timed for word in case.name.replace(",", "").split()}
     assert words >= {*LEARNERS, *METHODS} - {"none"}
+
+
+def test_every_method_learner_and_kind_of_env_has_a_whole_run():
+    runs = [resolve(run) for run in SHORT_RUNS]
+    assert {s.method for s in runs} == set(METHODS)
+    assert {s.learner for s in runs} == set(LEARNERS)
+    assert {scenery_of(s.env) for s in runs} == {"background", "levels", "weather"}
+    names = [case.name for part in get_args(Part) for case in cases(part, "cuda:0", 1)]
+    assert len(names) == len(set(names))
+
+
+def test_the_cost_of_a_product_and_its_gradients():
+    inputs, weights = torch.ones(2, 3), torch.ones(3, 5, requires_grad=True)
+    with Cost() as cost:
+        (inputs @ weights).relu().sum().backward()
+    assert (cost.operations, cost.bytes) == (2 * (2 * 2 * 3 * 5), 2 * 4 * (6 + 15 + 10))
+
+
+def test_a_comparison_gives_ratios_and_says_why_a_side_is_missing():
+    ours = partial(Measured, [0.003, 0.001, 0.002])
+    failing = partial(whole_runs.command, {"device": "cuda:99"}, 1)
+    both, alone = compare(
+        [
+            Case("both", ours, "theirs", partial(Measured, [0.01], {"floor ms": 0.5})),
+            Case("alone", ours, "theirs", failing),
+        ]
+    )
+    assert (both.ours.ms, both.ours.low, both.ours.high, both.speedup) == (2, 1, 3, 5)
+    assert both.figures["times the floor"] == 4
+    assert 10 < both.ours.peak_mb < 10_000
+    assert (alone.ours, alone.speedup) == (both.ours, None)
+    assert "'cuda:99' is not available" in str(alone)
+
+
+@pytest.mark.parametrize("flags", [["--match", "nothing"], ["--rounds", "0"]])
+def test_bad_flags_are_refused(flags, capsys):
+    assert main(["bench", *flags]) == 1
+    assert flags[1] in capsys.readouterr().err
 
 
 def test_both_sides_time_the_same_networks_and_minibatches(monkeypatch):
@@ -41,6 +95,8 @@ def test_both_sides_time_the_same_networks_and_minibatches(monkeypatch):
     monkeypatch.setattr(Engine, "update", update)
     for algorithm in (sb3.SAC, sb3.TD3, sb3.PPO):
         monkeypatch.setattr(algorithm, "train", train)
-    assert cases.learners("cpu", theirs=False).keys() == cases.learners("cpu", theirs=True).keys()
+    for case in cases("learners", "cpu", 1):
+        case.ours()
+        case.reference()
     assert ours == theirs
     assert len(ours) == 3  # SAC's critic is TD3's.

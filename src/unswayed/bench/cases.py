@@ -1,105 +1,117 @@
-"""The things that are timed. Each gives seconds per call, for each of several rounds."""
+"""Everything that is timed, each beside its reference."""
 
-import os
-from collections.abc import Callable
-from importlib.util import find_spec
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
+from unswayed.bench import augmentations, control, highway, report, updates, whole_runs
+from unswayed.bench.timing import Measured
+from unswayed.bench.workloads import CONTROL, PROCGEN, Workload
+from unswayed.methods import METHODS
+from unswayed.settings import resolve
 
-from unswayed.bench.timing import Timings, time_calls
-from unswayed.errors import UnswayedError
+Part = Literal[
+    "env", "highway", "augmentations", "update", "learners", "methods", "sizes", "procgen",
+    "start", "runs", "overheads", "long", "report",
+]  # fmt: skip
+PLAIN = "plain float32"
 
-ENV = "dmc/walker-walk"
-
-
-def our_env() -> Timings:
-    from unswayed.envs import make
-
-    env, rng = make(ENV, "simple"), np.random.default_rng(0)
-    env.reset(seed=0)
-
-    def step() -> None:
-        _, _, terminated, truncated, _ = env.step(rng.uniform(-1, 1, env.action_space.shape))
-        if terminated or truncated:
-            env.reset()
-
-    return {"DMC step": time_calls(step, calls=300)}
-
-
-def opengl_env() -> Timings:
-    """The same two frames of physics and one picture, with no background to composite."""
-    os.environ["MUJOCO_GL"] = "osmesa"
-    try:
-        from dm_control import suite
-    except (ImportError, AttributeError) as error:
-        raise UnswayedError("software OpenGL is missing (on Debian: libosmesa6)") from error
-
-    env = suite.load(*ENV.removeprefix("dmc/").split("-"), task_kwargs={"random": 0})
-    env.reset()
-    rng = np.random.default_rng(0)
-
-    def step() -> None:
-        action = rng.uniform(-1, 1, env.action_spec().shape)
-        env.step(action)
-        env.step(action)
-        env.physics.render(84, 84, camera_id=0)
-
-    try:
-        return {"DMC step": time_calls(step, calls=30)}
-    finally:
-        env.physics.free()
+SIZES = {
+    "64x64": Workload(CONTROL, "sac", "spd", {"frame_size": 64}),
+    "128x128": Workload(CONTROL, "sac", "spd", {"frame_size": 128}),
+    "84x420": Workload(CONTROL, "sac", "spd", {"encoder": {"strides": (2, 2, 2, 2)}}, cameras=5),
+    "batch 32": Workload(CONTROL, "sac", "spd", {"batch_size": 32}),
+    "batch 512": Workload(CONTROL, "sac", "spd", {"batch_size": 512}),
+    "full replay": Workload(
+        CONTROL, "sac", "spd", {"replay_size": 100_000, "warmup_steps": 100_000}
+    ),
+}
+EACH_IN_ITS_PAPER = [
+    *(Workload(CONTROL, "sac", name) for name in ("rad", "drq", "svea", "curl", "soda", "pad")),
+    *(Workload(CONTROL, name, "spd") for name in ("td3", "ppo")),
+    *(Workload(PROCGEN, "ppo", name) for name in ("rair", "curl", "drac", "ucb-drac")),
+]
+# Stable-Baselines3's SAC steps its actor and its target in every update.
+LEARNERS = [
+    Workload(CONTROL, "sac", changes={"sac": {"actor_period": 1, "target_period": 1}}),
+    *(Workload(CONTROL, name) for name in ("td3", "ppo")),
+    Workload(PROCGEN, "ppo"),
+]
+SHORT_RUNS: list[dict[str, Any]] = [
+    *({"method": name, "frames": 1000} for name in METHODS),
+    *({"learner": name, "frames": 1000} for name in ("td3", "ppo")),
+    {"env": CONTROL, "frames": 2200},
+    {"env": PROCGEN, "frames": 4096},
+    {"env": "drive/highway", "frames": 2400},
+]
 
 
-def paper_training(device: str, plain: bool) -> Timings:
-    """An update is sampling, views and all stages. A step adds acting, simulating and storing."""
-    from unswayed.agent import Agent
-
-    agent = Agent(ENV, preset="paper", device=device, warmup_steps=200, engine={"plain": plain})
-    training, engine = agent.training, agent.training.engine
-    on_gpu = agent.plan.device.type == "cuda"
-    calls = 100 if on_gpu else 2  # Even, as the actor steps in every second update.
-
-    def update() -> None:
-        engine.update(training.buffer.minibatch)
-
-    with training.active():
-        # Each strong kind is compiled, and on a GPU captured, when it first comes up.
-        settling = 200 if on_gpu else 8 if agent.plan.compiled else 1
-        for _ in range(agent.settings.warmup_steps + settling):
-            training.step()
-        # On a CPU the update is all but a few thousandths of a step.
-        steps = {"paper step": time_calls(training.step, calls, device)} if on_gpu else {}
-        engine.updates = 0  # Both paths then meet the same augmentations.
-        return {"paper update": time_calls(update, calls, device)} | steps
+class Case(NamedTuple):
+    name: str
+    ours: Callable[[], Measured]
+    reference_name: str = ""
+    reference: Callable[[], Measured] | None = None
 
 
-def learners(device: str, theirs: bool) -> Timings:
-    from unswayed.bench import workloads
-    from unswayed.bench.workloads import CONTROL, PROCGEN, Workload
+def cases(part: Part, device: str, rounds: int) -> Iterator[Case]:
+    def beside_plain(name: str, call: Callable[..., Measured], *args: Any, **kwargs: Any) -> Case:
+        ours = partial(call, *args, device, rounds, **kwargs)
+        return Case(name, ours, PLAIN, partial(ours, plain=True))
 
-    time_update: Callable[..., list[float]] = workloads.time_update
-    if theirs:
-        if not find_spec("stable_baselines3"):
-            raise UnswayedError("not installed (pip install stable-baselines3)")
-        from unswayed.bench.sb3 import time_update
-    chosen = [
-        *(Workload(CONTROL, name) for name in ("sac", "td3", "ppo")),
-        Workload(PROCGEN, "ppo"),
-    ]
-    # Their SAC steps its actor and its target in every update.
-    sac = {"actor_period": 1, "target_period": 1}
-    return {str(work): time_update(work.settings(device, sac=sac), rounds=5) for work in chosen}
+    match part:
+        case "env":
+            theirs = partial(control.opengl, rounds)
+            yield Case(
+                "DMC step", partial(control.ours, rounds), "dm_control with software OpenGL", theirs
+            )
+        case "highway":
+            theirs = partial(highway.opengl, rounds)
+            yield Case(
+                "highway step", partial(highway.ours, rounds), "MuJoCo with software OpenGL", theirs
+            )
+        case "augmentations":
+            ours, theirs = (
+                partial(f, device, rounds) for f in (augmentations.ours, augmentations.kornia)
+            )
+            yield Case("four strong augmentations", ours, "kornia", theirs)
+        case "update":
+            yield beside_plain("paper update", updates.paper)
+            if device != "cpu":  # On a CPU the update is all but a few thousandths of a step.
+                yield beside_plain("paper step", updates.paper, whole_step=True)
+        case "learners":
+            for work in LEARNERS:
+                ours, theirs = (
+                    partial(f, work, device, rounds)
+                    for f in (updates.update, updates.stable_baselines)
+                )
+                yield Case(str(work), ours, "Stable-Baselines3", theirs)
+        case "methods":
+            yield from (beside_plain(str(w), updates.update, w) for w in EACH_IN_ITS_PAPER)
+        case "sizes":
+            yield from (beside_plain(f"spd, {n}", updates.update, w) for n, w in SIZES.items())
+        case "procgen":
+            for method in ("none", "rair"):
+                yield beside_plain(f"Procgen rollout, {method}", updates.procgen, method)
+        case "start":
+            for preset, env in (("quick", "demo/chase"), ("paper", CONTROL)):
+                settings = {"env": env, "preset": preset, "device": device}
+                yield Case(f"start, {preset}", partial(whole_runs.start_up, settings, rounds))
+        case "runs":
+            for run in SHORT_RUNS:
+                yield from _short_run(run | {"device": device, "eval_episodes": 2}, rounds)
+        case "overheads":
+            yield Case("default run", partial(whole_runs.overheads, device, {}))
+        case "long":
+            yield Case("step of a long run", partial(whole_runs.long_run, device))
+        case "report":
+            for runs, trained in ((200, False), (2000, False), (200, True)):
+                name = f"report on {runs:,} runs{' with checkpoints' * trained}"
+                yield Case(name, partial(report.timed, runs, trained, rounds))
 
 
-def methods(device: str, plain: bool) -> Timings:
-    """Each in the paper that has it."""
-    from unswayed.bench.workloads import CONTROL, PROCGEN, Workload, time_update
-
-    chosen = [
-        *(Workload(CONTROL, "sac", name) for name in ("rad", "drq", "svea", "curl", "soda", "pad")),
-        Workload(CONTROL, "td3", "spd"),
-        Workload(CONTROL, "ppo", "spd"),
-        *(Workload(PROCGEN, "ppo", name) for name in ("rair", "curl", "drac", "ucb-drac")),
-    ]
-    engine = {"plain": plain}
-    return {str(work): time_update(work.settings(device, engine=engine), 3) for work in chosen}
+def _short_run(settings: dict[str, Any], rounds: int) -> Iterator[Case]:
+    s = resolve(settings)
+    plain = partial(whole_runs.command, settings | {"engine.plain": True}, rounds)
+    for way, run in (("command", whole_runs.command), ("Agent", whole_runs.python)):
+        name = f"run of {s.method} with {s.learner}, {s.env}, {way}"
+        yield Case(name, partial(run, settings, rounds), PLAIN, plain)

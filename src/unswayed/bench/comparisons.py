@@ -1,18 +1,20 @@
 """Runs our code and its reference one after the other, each in a process of its own."""
 
 import multiprocessing
-from collections.abc import Callable, Iterator
+import resource
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
-from functools import partial
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass, field
+from functools import cache
 from statistics import median
-from typing import Literal
 
-from unswayed.bench import cases, highway
-from unswayed.bench.timing import Timings
+import torch
+
+from unswayed.bench.cases import Case
+from unswayed.bench.timing import Measured
 from unswayed.errors import UnswayedError
-
-Part = Literal["env", "highway", "update", "learners", "methods"]
 
 
 @dataclass(frozen=True)
@@ -22,56 +24,68 @@ class Timing:
     ms: float
     low: float
     high: float
-
-    @classmethod
-    def of(cls, seconds: list[float]) -> "Timing":
-        return cls(*(1000 * summary(seconds) for summary in (median, min, max)))
+    peak_mb: float
+    """Of the whole process, or of the largest that it started."""
+    gpu_peak_mb: float
 
     def __str__(self) -> str:
-        return f"{self.ms:,.2f} ms ({self.low:,.2f}-{self.high:,.2f})"
+        gpu = f" and {self.gpu_peak_mb:,.0f} on the GPU" if self.gpu_peak_mb else ""
+        return f"{self.ms:,.2f} ms ({self.low:,.2f}-{self.high:,.2f}), {self.peak_mb:,.0f} MB{gpu}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Comparison:
     name: str
-    ours: Timing
     reference_name: str
+    ours: Timing | None = None
     reference: Timing | None = None
     speedup: float | None = None
+    figures: dict[str, float] = field(default_factory=dict)
     note: str = ""
-    """Why the reference was not measured."""
+    """Why a side was not measured."""
+
+    def __str__(self) -> str:
+        parts = [f"{self.name}: {self.ours or self.note}"]
+        if self.ours and self.reference_name:
+            parts.append(f"{self.reference_name}: {self.reference or self.note}")
+        if self.speedup:
+            parts.append(f"{self.speedup:.1f}x faster")
+        parts += [f"{name} {value:,.4g}" for name, value in self.figures.items()]
+        return ". ".join(parts) + "."
 
 
-def compare(part: Part, device: str) -> Iterator[Comparison]:
-    if part == "env":
-        return _compare(cases.our_env, cases.opengl_env, "dm_control with software OpenGL")
-    if part == "highway":
-        return _compare(highway.ours, highway.opengl, "MuJoCo with software OpenGL")
-    case, reference_name = {
-        "update": (cases.paper_training, "plain float32"),
-        "learners": (cases.learners, "Stable-Baselines3"),
-        "methods": (cases.methods, "plain float32"),
-    }[part]
-    return _compare(partial(case, device, False), partial(case, device, True), reference_name)
+def compare(cases: Iterable[Case]) -> Iterator[Comparison]:
+    measure = cache(_in_new_process)  # Cases may share a reference.
+    for case in cases:
+        result = Comparison(case.name, case.reference_name)
+        try:
+            result.ours, result.figures = measure(case.ours)
+            if case.reference:
+                result.reference, figures = measure(case.reference)
+                result.figures = result.figures | figures
+                result.speedup = result.reference.ms / result.ours.ms
+                if "floor ms" in figures:
+                    result.figures["times the floor"] = result.ours.ms / figures["floor ms"]
+        except UnswayedError as error:
+            result.note = str(error)
+        yield result
 
 
-def _compare(
-    ours: Callable[[], Timings], reference: Callable[[], Timings], reference_name: str
-) -> Iterator[Comparison]:
-    timings = _in_new_process(ours)
-    try:
-        references = _in_new_process(reference)
-    except UnswayedError as error:
-        for name, timing in timings.items():
-            yield Comparison(name, timing, reference_name, note=str(error))
-        return
-    for name, timing in timings.items():
-        yield Comparison(
-            name, timing, reference_name, references[name], references[name].ms / timing.ms
-        )
+def _in_new_process(case: Callable[[], Measured]) -> tuple[Timing, dict[str, float]]:
+    """OpenGL's back end, the allocator's settings and the peak each last for a whole process."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__, "torch._dynamo"])
+    with ProcessPoolExecutor(1, context) as process:
+        try:
+            return process.submit(_measure, case).result()
+        except BrokenProcessPool:
+            raise UnswayedError("its process died, perhaps for lack of memory") from None
 
 
-def _in_new_process(case: Callable[[], Timings]) -> dict[str, Timing]:
-    """OpenGL's back end and the allocator's settings each last for a whole process."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return {name: Timing.of(seconds) for name, seconds in process.submit(case).result().items()}
+def _measure(case: Callable[[], Measured]) -> tuple[Timing, dict[str, float]]:
+    measured = case()
+    ms, low, high = (1000 * summary(measured.seconds) for summary in (median, min, max))
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    peak = max(usage.ru_maxrss for usage in usages) * (1 if sys.platform == "darwin" else 1024)
+    on_gpu = torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else 0
+    return Timing(ms, low, high, peak / 1e6, on_gpu / 1e6), measured.figures

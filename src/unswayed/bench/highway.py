@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
-from unswayed.bench.timing import Timings, time_calls
+from unswayed.bench.timing import Measured, time_calls
 from unswayed.envs.driving.simulator import Control, Place
 from unswayed.envs.driving.task import ACTION_REPEAT
 from unswayed.errors import UnswayedError
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 SIZE = 84
 
 
-def ours() -> Timings:
+def ours(rounds: int) -> Measured:
     from unswayed.envs.driving.highway import Highway
 
     highway = Highway(1, SIZE)
-    return _time_steps(highway.worlds[0], highway.draw)
+    return _time_steps(highway.worlds[0], highway.draw, rounds)
 
 
-def opengl() -> Timings:
+def opengl(rounds: int) -> Measured:
     """Five pictures with shadows, but no sky, haze or rain."""
     os.environ["MUJOCO_GL"] = "osmesa"
     try:
@@ -55,10 +55,10 @@ def opengl() -> Timings:
         return np.hstack(pictures)
 
     with mujoco.Renderer(model, SIZE, SIZE) as renderer:
-        return _time_steps(world, draw)
+        return _time_steps(world, draw, rounds)
 
 
-def _time_steps(world: "World", draw: Callable[[], np.ndarray]) -> Timings:
+def _time_steps(world: "World", draw: Callable[[], np.ndarray], rounds: int) -> Measured:
     """Each round takes as many steps in each place."""
     places = cycle(get_args(Place))
 
@@ -69,4 +69,4 @@ def _time_steps(world: "World", draw: Callable[[], np.ndarray]) -> Timings:
         draw()
 
     step()
-    return {"highway step": time_calls(step, calls=6)}
+    return Measured(time_calls(step, 9, rounds))

@@ -1,15 +1,16 @@
 """Synthetic runs, and the report on them that is timed."""
 
 import json
-import subprocess
-import sys
 from itertools import count, islice, product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from unswayed.analysis.labels import preset_settings
+from unswayed.bench.timing import Measured
+from unswayed.bench.whole_runs import in_new_folders
 
 TASKS = (
     *("cheetah-run", "walker-walk", "finger-spin", "hopper-hop", "reacher-easy"),
@@ -59,7 +60,13 @@ def write_runs(folder: Path, runs: int, trained: Path | None = None) -> None:
             (run / file.name).symlink_to(file.absolute())
 
 
-def run_report(runs: Path, out: Path) -> None:
-    """The whole command, with its imports."""
-    command = [sys.executable, "-m", "unswayed", "report", str(runs), "--out", str(out)]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+def timed(runs: int, with_checkpoints: bool, rounds: int) -> Measured:
+    """The whole command, with its imports. The checkpoints are of the paper's size."""
+    from unswayed.agent import Agent
+
+    with TemporaryDirectory() as name:
+        trained = Path(name, "trained") if with_checkpoints else None
+        if trained:
+            Agent("dmc/cheetah-run", preset="paper", frames=8, eval_episodes=1, out=trained).learn()
+        write_runs(folder := Path(name, "runs"), runs, trained)
+        return in_new_folders(["-m", "unswayed", "report", str(folder), "--out", "report"], rounds)

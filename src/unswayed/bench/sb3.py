@@ -47,4 +47,4 @@ def time_update(s: Settings, rounds: int) -> list[float]:
     model.set_logger(Logger(None, []))
     model.learn(steps)
     calls = 2 if s.device == "cpu" else 100
-    return time_calls(lambda: model.train(**arguments), calls, s.device, rounds + 1)[1:]
+    return time_calls(lambda: model.train(**arguments), calls, rounds + 1, s.device)[1:]

@@ -2,13 +2,19 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
-Timings = dict[str, list[float]]
-"""By name, the seconds per call in each round."""
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: list[float]
+    """Per call, in each round."""
+    figures: dict[str, float] = field(default_factory=dict)
+    """Whatever else was found on the way."""
 
 
 def time_calls(
-    call: Callable[[], object], calls: int, device: str = "cpu", rounds: int = 5
+    call: Callable[[], object], calls: int, rounds: int, device: str = "cpu"
 ) -> list[float]:
     def now() -> float:
         if device != "cpu":
