@@ -73,3 +73,21 @@ def test_work_that_reads_a_tensor_back_is_never_replayed():
         taped(None, torch.ones(2))
     with pytest.raises(RuntimeError, match="reads a tensor back"):
         taped(None, torch.ones(2))
+
+
+def test_a_users_code_runs_anew_in_every_update():
+    class Counting(torch.nn.Linear):
+        calls = 0
+
+        def __init__(self, channels, height, width):
+            super().__init__(width, 2)
+
+        def forward(self, pixels):
+            Counting.calls += 1
+            return super().forward(pixels)
+
+    agent = tiny_agent(Beacon, method="none", encoder={"kind": Counting}).learn(40)
+    before = Counting.calls
+    agent.learn(10)
+    # Each step acts once, and its update encodes for the actor, the target and the critic.
+    assert Counting.calls - before == 10 * 4

@@ -11,13 +11,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from unswayed.engine.hardware import Plan, find_device
+from unswayed.engine.hardware import find_device
 from unswayed.envs.own.ids import is_built_in
 from unswayed.envs.own.sources import Envs, OwnEnv, Source
 from unswayed.errors import UnswayedError
 from unswayed.methods import find_method, refusal
-from unswayed.networks import Networks
-from unswayed.nn.encoders import suits_winograd
+from unswayed.networks import Networks, plan_for
 from unswayed.nn.observations import Observation, Spec
 from unswayed.objectives.base import Objective
 from unswayed.own_code import is_own, name_of
@@ -263,10 +262,7 @@ class Agent:
     def _build(self, spec: Spec) -> None:
         s = self.settings
         self.spec = spec
-        pixels = spec.frame_stack * sum(height * width for height, width in spec.cameras.values())
-        self.plan = Plan.choose(
-            s.engine, self._device, s.batch_size * pixels, suits_winograd(spec, s.encoder)
-        )
+        self.plan = plan_for(spec, s, self._device)
         # The policy needs nothing of the method.
         built_with = s if self._method else s.model_copy(update={"options": {}})
         self.networks = Networks(spec, built_with, self.plan, self._method or Objective)

@@ -15,12 +15,20 @@ from unswayed.envs.backgrounds import Background
 from unswayed.errors import UnswayedError
 from unswayed.methods import LEARNERS, check_actions, method_settings
 from unswayed.nn.augmentations import OVERLAYS, augmentations
-from unswayed.nn.encoders import Encoder
+from unswayed.nn.encoders import Encoder, suits_winograd
 from unswayed.nn.observations import Spec
 from unswayed.nn.textures import textures
 from unswayed.objectives.base import Objective, Parts
+from unswayed.own_code import is_own
 from unswayed.seeding import derive_seed
 from unswayed.settings import TEXTURES, Settings
+
+
+def plan_for(spec: Spec, s: Settings, device: torch.device) -> Plan:
+    pixels = spec.frame_stack * sum(height * width for height, width in spec.cameras.values())
+    plan = Plan.choose(s.engine, device, s.batch_size * pixels, suits_winograd(spec, s.encoder))
+    # A tape would silently freeze whatever a user's code draws or counts in Python.
+    return replace(plan, small=False) if is_own(s.method) or is_own(s.encoder.kind) else plan
 
 
 class Networks(nn.Module):
@@ -92,5 +100,4 @@ class _Overlays:
         if self._source == TEXTURES:
             return textures(self._size).to(self._device)
         clips = Background.parse(self._source).clips(self._size)
-        frames = np.stack([clip[index] for clip in clips for index in range(len(clip))])
-        return torch.from_numpy(frames).permute(0, 3, 1, 2).contiguous().to(self._device)
+        return torch.from_numpy(np.concatenate(clips)).permute(0, 3, 1, 2).to(self._device)

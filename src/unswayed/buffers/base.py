@@ -1,15 +1,15 @@
 """What a replay and a rollout share: each frame stored once, and stacks built on demand."""
 
 import math
-from collections.abc import Sequence, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-import psutil
 import torch
 
 from unswayed.engine.stages import Moment, Transitions
 from unswayed.errors import UnswayedError
+from unswayed.memory import available_memory
 from unswayed.nn.observations import Observation, Spec
 
 CPU = torch.device("cpu")
@@ -173,7 +173,7 @@ class Buffer:
         # Half of the GPU is left for the update.
         if device.type == "cuda" and self.nbytes < torch.cuda.mem_get_info(device)[0] / 2:
             return device
-        available = psutil.virtual_memory().available
+        available = available_memory()
         if self.nbytes > available:
             raise UnswayedError(
                 f"the {self.name} needs {self.nbytes / 1e9:,.1f} GB and {available / 1e9:,.1f} GB "

@@ -17,6 +17,10 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 TENSOR_OPTIONS = ("dtype", "layout", "device", "pin_memory")
 
+ARITHMETIC = ("add", "sub", "mul", "div")
+DIRECT = (*ARITHMETIC, "addmm", "mm", "cat", "stack", "sum", "mean", "clamp", "tanh", "neg", "exp")
+"""The commonest operators. Their functions in `torch` take less than half as long to call."""
+
 Pool = defaultdict[int, list[UntypedStorage]]
 """Memory by size, for tapes that never run at the same time."""
 
@@ -101,22 +105,27 @@ def _bind(operator: OpOverload, args: Any, kwargs: Any, made: Any) -> Callable[[
         return partial(operator, *args, **kwargs)
     if operator in (torch.ops.aten.clone.default, torch.ops.aten._to_copy.default):
         return partial(made.copy_, args[0])
+    name, _, overload = operator.__name__.partition(".")
+    if name in ARITHMETIC and overload == "Tensor" and made.dtype == torch.float32:
+        # A number would be made into a tensor at every call.
+        args = [x if isinstance(x, Tensor) else made.new_tensor(x) for x in args]
     outputs = made if isinstance(made, tuple) else (made,)
     writing = _writing_form(operator)
     if writing and not any(output is None for output in outputs):
+        if name in DIRECT:
+            return partial(getattr(torch, name), *args, **kwargs, out=made)
         names = [argument.name for argument in writing._schema.arguments]
-        kept = {name: value for name, value in kwargs.items() if name in names}
+        kept = {key: value for key, value in kwargs.items() if key in names}
         kept |= dict(zip(names[-len(outputs) :], outputs, strict=True))
         return partial(writing, *args, **kept)
 
-    def compute_and_copy() -> None:
-        results = operator(*args, **kwargs)
-        for output, value in zip(made, results, strict=True) if many else [(made, results)]:
-            if output is not None:
-                output.copy_(value)
-
-    many = not isinstance(made, Tensor)
-    return compute_and_copy
+    if isinstance(made, Tensor):
+        return lambda: made.copy_(operator(*args, **kwargs))
+    return lambda: [
+        place.copy_(value)
+        for place, value in zip(made, operator(*args, **kwargs), strict=True)
+        if place is not None
+    ]
 
 
 @cache

@@ -131,7 +131,8 @@ class Training:
 
     def _decide(self) -> Decision:
         steps = self.tally.steps
-        if steps < self.buffer.warmup_steps:
+        # A policy that was trained before gathers better experience than chance.
+        if steps < self.buffer.warmup_steps and not self._settings.start_from:
             draws = np.random.default_rng([steps, self._settings.seed])
             return {"action": draws.uniform(-1, 1, self._action_shape).astype(np.float32)}
         decision = self._explore(self.stepper.observation)
