@@ -15,7 +15,7 @@ from unswayed.cli import main
 from unswayed.engine.engine import Engine
 from unswayed.envs import scenery_of
 from unswayed.methods import LEARNERS, METHODS
-from unswayed.settings import resolve
+from unswayed.resolution import resolve
 
 
 @pytest.fixture(autouse=True)

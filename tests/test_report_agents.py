@@ -90,7 +90,7 @@ def test_carla_and_a_broken_checkpoint_are_skipped(chase, tmp_path, monkeypatch)
     state["settings"] |= {"env": "carla/town04", "background": "none", "test_background": []}
     write_checkpoint(tmp_path / "runs/b" / CHECKPOINT, state)
     monkeypatch.setattr(socket, "socket", None)
-    monkeypatch.setattr("unswayed.runs.conditions.open_simulator", None)
+    monkeypatch.setattr("unswayed.runs.sceneries.open_simulator", None)
     reasons = " ".join(inspected(tmp_path).skipped)
     assert "never connects to CARLA" in reasons
     assert "cannot read checkpoint" in reasons

@@ -5,7 +5,7 @@ from unswayed.cli.train import parse
 from unswayed.envs.control.tasks import TASKS
 from unswayed.methods import METHODS
 from unswayed.presets import PRESETS
-from unswayed.settings import resolve, unused
+from unswayed.resolution import resolve, unused
 
 
 def test_flags_override_the_file_which_overrides_the_preset(tmp_path):

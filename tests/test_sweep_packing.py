@@ -56,8 +56,7 @@ class World:
             patch.setattr(local, "Child", self.start)
             patch.setattr(local, "time", self)
             patch.setattr(local, "usable_cores", lambda: range(self.cores))
-            free = SimpleNamespace(available=self.memory)  # No replay has begun to fill.
-            patch.setattr(local.psutil, "virtual_memory", lambda: free)
+            patch.setattr(local, "available_memory", lambda: self.memory)  # No replay has filled.
             patch.setattr(cuda, "is_available", lambda: bool(self.gpus))
             patch.setattr(cuda, "device_count", lambda: self.gpus)
             patch.setattr(cuda, "mem_get_info", gpu_memory)

@@ -137,3 +137,13 @@ def test_the_camera_keeps_the_subject_in_view_and_stays_above_the_floor(env_id):
             moved = scene.poses(model, data, Variation(["camera"], seed))
             assert in_view(moved)[in_view(plain)].mean() >= 0.9
             assert moved["cam_xpos"][2] > 0.8 * plain["cam_xpos"][2]
+
+
+def test_overlays_count_as_seen_under_the_changes_of_training():
+    settings = {"background": "simple+camera", "overlay": "photos"}
+    with pytest.raises(UnswayedError, match="overlays"):
+        unswayed.Agent(test_background="photos+camera", **settings)
+    assert (
+        unswayed.Agent(test_background="photos+lighting", **settings).remarks["photos+lighting"]
+        == "unseen"
+    )

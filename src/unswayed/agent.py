@@ -20,9 +20,10 @@ from unswayed.networks import Networks, plan_for
 from unswayed.nn.observations import Observation, Spec
 from unswayed.objectives.base import Objective
 from unswayed.own_code import is_own, name_of
+from unswayed.resolution import resolve, unused
 from unswayed.runs.adaptation import AdaptingPolicy
 from unswayed.runs.checkpoint import read_checkpoint, write_checkpoint
-from unswayed.runs.conditions import Conditions, conditions_of
+from unswayed.runs.conditions import Conditions
 from unswayed.runs.evaluation import Evaluation, Evaluator
 from unswayed.runs.fitting import check_fit, spec_of
 from unswayed.runs.folder import RunFolder
@@ -31,10 +32,11 @@ from unswayed.runs.logs import History
 from unswayed.runs.origin import start_from
 from unswayed.runs.policy import Policy, on_bytes
 from unswayed.runs.run import Run
+from unswayed.runs.sceneries import conditions_of
 from unswayed.runs.stepping import Stepper
 from unswayed.runs.threads import thread_share
 from unswayed.runs.training import Training
-from unswayed.settings import Settings, resolve, unused, validate
+from unswayed.settings import Settings, validate
 
 AnyPath = str | PathLike[str]
 

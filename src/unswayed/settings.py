@@ -1,12 +1,7 @@
-"""Every setting of a run. They resolve as defaults, then preset, then file, then flags."""
+"""Every setting of a run."""
 
-import os
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
-from functools import cache
 from os import PathLike
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import (
@@ -19,12 +14,9 @@ from pydantic import (
 )
 
 from unswayed.engine.hardware import EngineSettings
-from unswayed.envs import scenery_of
 from unswayed.envs.driving.simulator import CarlaSettings
 from unswayed.envs.driving.task import Reward
-from unswayed.envs.own.ids import is_built_in, is_object
 from unswayed.envs.own.inputs import Reading
-from unswayed.envs.own.sources import Source
 from unswayed.envs.procgen import RANGE, UnseenLevels
 from unswayed.errors import UnswayedError, unknown
 from unswayed.learners.ppo import PPOSettings
@@ -39,7 +31,6 @@ from unswayed.objectives.rair import RAIRSettings
 from unswayed.objectives.soda import SODASettings
 from unswayed.objectives.spd import SPDSettings
 from unswayed.own_code import name_of
-from unswayed.presets import preset_layers
 from unswayed.section import Section
 
 MAY_CHANGE = {"frames", "device", "render_device", "threads", "checkpoint_seconds"}
@@ -182,51 +173,6 @@ class Settings(Section):
         return list(map(cls._path_as_text, value)) if isinstance(value, list | tuple) else value
 
 
-def resolve(
-    *layers: Mapping[str, Any], out: Path | None = None, source: Source | None = None
-) -> Settings:
-    """The preset that `layers` name, overridden by each of them in turn.
-
-    Args:
-        layers: Nested dicts of settings.
-        out: The run's folder, which stands in for `start_from` once the run has begun.
-        source: The env, if it is the user's. Its actions choose the default learner.
-    """
-    named = _merge(*layers)
-    given = validate(named)
-    if given.start_from:
-        from unswayed.runs.origin import inherited
-
-        absolute = {"start_from": os.path.abspath(os.path.expanduser(given.start_from))}
-        layers = (inherited(named, out), *layers, absolute)
-        given = validate(named := _merge(*layers))
-    on_procgen, own = scenery_of(given.env) == "levels", not is_built_in(given.env)
-    method = "rair" if on_procgen and "method" not in named else given.method
-    learner = given.learner
-    if "learner" not in named:
-        discrete = on_procgen or (own and (source.discrete if source else _is_discrete(given.env)))
-        learner = "ppo" if discrete or method in ("drac", "ucb-drac") else learner
-    facts = {"env": given.env, "method": method, "learner": learner}
-    case = facts | {"scenery": scenery_of(given.env), "origin": "own" if own else "built-in"}
-    return validate(_merge(*preset_layers(given.preset, case), *layers, facts))
-
-
-@cache
-def _is_discrete(env_id: str) -> bool:
-    if is_object(env_id):
-        return False
-    with closing(Source(env_id)) as source:
-        return source.discrete
-
-
-def unused(s: Settings) -> list[str]:
-    """Settings that were changed, though they belong to a learner that this run does not use."""
-    facts = {name: getattr(s, name) for name in ("env", "method", "learner", "preset")}
-    idle = {"sac", "td3", "ppo", *(OFF_POLICY if s.learner == "ppo" else ())} - {s.learner}
-    ours, usual = (flatten(each.model_dump(include=idle)) for each in (s, resolve(facts)))
-    return [name for name in ours if ours[name] != usual[name]]
-
-
 def validate(values: Mapping[str, Any]) -> Settings:
     try:
         return Settings.model_validate(values)
@@ -244,13 +190,6 @@ def explain(error: ValidationError, known: Iterable[str] = (), prefix: str = "")
     return UnswayedError(f"setting {name} is {problem['input']!r}: {problem['msg']}")
 
 
-def read_settings_file(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise UnswayedError(f"cannot read settings file {path} as UTF-8 TOML: {error}") from None
-
-
 def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
     """By dotted name, as in `sac.target_rate`."""
     return dict(_leaves(nested, ""))
@@ -262,14 +201,3 @@ def _leaves(nested: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]
             yield from _leaves(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
-
-
-def _merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
-    for layer in layers:
-        for key, value in layer.items():
-            if isinstance(value, Mapping):
-                below = merged.get(key)
-                value = _merge(below if isinstance(below, Mapping) else {}, value)
-            merged[key] = value
-    return merged

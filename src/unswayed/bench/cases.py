@@ -8,7 +8,7 @@ from unswayed.bench import augmentations, control, highway, report, updates, who
 from unswayed.bench.timing import Measured
 from unswayed.bench.workloads import CONTROL, PROCGEN, Workload
 from unswayed.methods import METHODS
-from unswayed.settings import resolve
+from unswayed.resolution import resolve
 
 Part = Literal[
     "env", "highway", "augmentations", "update", "learners", "methods", "sizes", "procgen",

@@ -80,7 +80,7 @@ def _augmented(
     agent: Agent, stacks: Observation, views: dict[str, View]
 ) -> Iterator[tuple[str, Observation]]:
     stage = replace(agent.networks.stages()[-1], views=views)
-    maker = agent.networks.engine([stage], agent.plan)._view_maker
+    maker = agent.networks.engine([stage], agent.plan).view_maker
     make = maker.views_of(
         {"now": stacks}, {v.strong: v.strong[0] for v in views.values() if v.strong}
     )

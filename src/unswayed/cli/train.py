@@ -20,10 +20,11 @@ from unswayed.envs import scenery_of
 from unswayed.envs.backgrounds import Background
 from unswayed.envs.driving.weather import TRAINING_WEATHER
 from unswayed.envs.own.ids import EnvId, is_built_in, label_of
+from unswayed.resolution import read_settings_file, resolve
 from unswayed.runs.checkpoint import FILE_NAME
 from unswayed.runs.interrupts import Interrupted
 from unswayed.runs.logs import latest_returns
-from unswayed.settings import LISTS, Settings, explain, read_settings_file, resolve
+from unswayed.settings import LISTS, Settings, explain
 
 DECIDING = ("env", "preset", "method", "learner", "start_from", "background", "weather", "seed")
 """Flags that the defaults of the others, or the folder to find those in, depend on."""

@@ -58,7 +58,7 @@ class Engine:
         views = [view for stage in stages for view in stage.views.values()]
         self._strong_choices = sorted({view.strong for view in views if view.strong})
         self._losses = {s.name: s.loss if plan.winograd else plan.compile(s.loss) for s in stages}
-        self._view_maker = ViewMaker(plan, augmentations)
+        self.view_maker = ViewMaker(plan, augmentations)
         self._run = on_device(self._run_stages, plan.device, plan.replayed)
         # Logs are summed on the device and read rarely, since a read waits for the GPU.
         self._log_names: dict[str, list[str]] = {}
@@ -138,7 +138,7 @@ class Engine:
     def _run_stages(self, variant: Variant, minibatches: dict[int | None, Transitions]) -> None:
         picks = dict(zip(self._strong_choices, variant.strong, strict=True))
         view_of = {
-            size: self._view_maker.views_of(minibatch.observations, picks)
+            size: self.view_maker.views_of(minibatch.observations, picks)
             for size, minibatch in minibatches.items()
         }
         shared: dict[str, Tensor] = {}

@@ -8,19 +8,23 @@ from typing import Any
 
 from unswayed.errors import unknown
 
-PRESETS = ("quick", "paper")
+PRESETS = ("quick", "paper", "best")
 
 
 def preset_layers(name: str, facts: Mapping[str, str]) -> list[dict[str, Any]]:
     """The preset's settings, then those of each case whose `when` and `unless` patterns allow.
 
     Later layers override earlier ones. A file's `include` names cases that come before its own.
+    Its `extends` names a whole preset to start from, by the first pattern that the env matches.
     """
     if name not in PRESETS:
         raise unknown("preset", name, PRESETS)
     preset = _read(name)
-    cases = [*_read(preset.pop("include"))["case"], *preset.pop("case")]
-    return [preset, *(case for case in cases if _applies(case, facts))]
+    bases = [b for env, b in preset.pop("extends", {}).items() if fnmatchcase(facts["env"], env)]
+    below = preset_layers(bases[0], facts) if bases else []
+    included = _read(preset.pop("include"))["case"] if "include" in preset else []
+    cases = [*included, *preset.pop("case")]
+    return [*below, preset, *(case for case in cases if _applies(case, facts))]
 
 
 def _read(name: str) -> dict[str, Any]:

@@ -31,7 +31,9 @@ def on_bytes(
 
     @torch.no_grad()
     def call(observation: Observation) -> Any:
-        return tree_map(lambda output: output.to("cpu", copy=True).numpy(), forward(None, observation))
+        return tree_map(
+            lambda output: output.to("cpu", copy=True).numpy(), forward(None, observation)
+        )
 
     return call
 

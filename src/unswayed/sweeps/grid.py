@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from unswayed.errors import UnswayedError, unknown
-from unswayed.settings import Settings, flatten, read_settings_file, resolve
+from unswayed.resolution import read_settings_file, resolve
+from unswayed.settings import Settings, flatten
 from unswayed.sweeps.names import run_name
 
 MOST_RUNS = 10_000

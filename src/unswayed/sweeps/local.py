@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-import psutil
 import torch
 
 from unswayed.engine.hardware import find_device
+from unswayed.memory import available_memory
 from unswayed.runs.threads import usable_cores
 from unswayed.sweeps.jobs import Job
 from unswayed.sweeps.packing import Packing
@@ -99,7 +99,7 @@ class Machine:
     def _startable(self, device: Device) -> list[Job]:
         """The waiting jobs that cores and memory allow. An idle machine takes any one."""
         cores = self._cores - sum(c.job.threads for c in self._children if not c.paused)
-        memory = psutil.virtual_memory().available
+        memory = available_memory()
         memory -= sum(child.memory_to_come() for child in self._children)
         jobs: list[Job] = []
         for job in self._waiting[:LOOK_AHEAD]:
