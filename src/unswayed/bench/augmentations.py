@@ -1,5 +1,6 @@
 """SPD's four strong augmentations, from a minibatch of bytes to floats, beside kornia's."""
 
+from collections.abc import Callable
 from importlib.util import find_spec
 
 import torch
@@ -36,7 +37,7 @@ def kornia(device: str, rounds: int) -> Measured:
     from kornia import augmentation, filters
 
     stacks = _stacks(device)
-    kinds = [
+    kinds: list[Callable[[torch.Tensor], torch.Tensor]] = [
         augmentation.RandomGrayscale(p=SPD.grayscale_probability),
         lambda frames: filters.filter2d(frames, frames.new_empty(len(frames), 3, 3).normal_()),
         augmentation.RandomErasing(scale=(0.014, 0.12), p=1),

@@ -71,9 +71,11 @@ def long_run(device: str, replay_size: int = 5000) -> Measured:
 
     from unswayed.agent import Agent
 
-    small = {"batch_size": 8, "updates_per_step": 0.05, "encoder": {"strides": (2, 2, 2)}}
-    settings: dict[str, Any] = {"frame_size": 84, "replay_size": replay_size, "eval_episodes": 0}
-    agent, seconds, megabytes = Agent(device=device, **settings | small), [], []
+    small: dict[str, Any] = {"batch_size": 8, "encoder": {"strides": (2, 2, 2)}, "eval_episodes": 0}
+    agent = Agent(
+        device=device, frame_size=84, replay_size=replay_size, updates_per_step=0.05, **small
+    )
+    seconds, megabytes = [], []
     for _ in range(10):
         seconds += [s / replay_size for s in time_calls(lambda: agent.learn(replay_size), 1, 1)]
         megabytes.append(psutil.Process().memory_info().rss / 1e6)

@@ -134,7 +134,7 @@ def bouncing_discs(rng: np.random.Generator, size: Size, grey: bool) -> Scenery:
     pixels = np.arange(max(height, width), dtype=np.float32) + 0.5
 
     def draw(step: int) -> np.ndarray:
-        centres = (height, width) * (1 - np.abs((start + step * velocity) % 2 - 1))
+        centres = (1 - np.abs((start + step * velocity) % 2 - 1)) * (height, width)
         squared = (pixels - centres.astype(np.float32)[..., None]) ** 2
         inside = squared[:, 0, :height, None] <= radius**2 - squared[:, 1, None, :width]
         return palette.take((inside.view(np.uint8) * layers).max(0), axis=1)

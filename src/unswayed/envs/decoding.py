@@ -151,7 +151,7 @@ def _shrink(
 def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
     """What its display matrix asks for: whether to transpose, then the direction of each axis."""
     # `frame.side_data` would tie the frame into a cycle, and keep its pixels until a collection.
-    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     if matrix is None:
         return UPRIGHT
     (a, b, _), (c, d, _), _ = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3).tolist()
