@@ -11,7 +11,7 @@ from typing import Any
 from unswayed.bench.timing import Measured, time_calls
 from unswayed.errors import UnswayedError
 
-COMMAND = "import sys; from unswayed.cli import main; sys.exit(main(['train', *sys.argv[1:]]))"
+COMMAND = "from unswayed.cli import main; raise SystemExit(main())"
 UNTIL_FIRST_UPDATE = f"import {__name__} as bench; bench.exit_after_first_update(); {COMMAND}"
 
 
@@ -22,7 +22,7 @@ def command(settings: Mapping[str, Any], rounds: int, program: str = COMMAND) ->
         for name, value in settings.items()
         for part in (f"--{name.replace('_', '-')}", *([] if value is True else [str(value)]))
     ]
-    return in_new_folders(["-c", program, *flags, "--out", "run"], rounds)
+    return in_new_folders(["-c", program, "train", *flags, "--out", "run"], rounds)
 
 
 def python(settings: Mapping[str, Any], rounds: int) -> Measured:

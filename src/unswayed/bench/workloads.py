@@ -49,8 +49,9 @@ class Workload(NamedTuple):
         if self.env == PROCGEN and device == "cpu":
             named["batch_size"] = PROCGEN_BATCH_ON_CPU
         # Just enough experience for one minibatch.
-        ppo = {"rollout_steps": resolve(named).batch_size // 32}
-        small = {"num_envs": 32, "warmup_steps": 256, "replay_size": 1000, "ppo": ppo}
+        ppo = {"ppo": {"rollout_steps": resolve(named).batch_size // 32}}
+        replay = {"warmup_steps": 256, "replay_size": 1000}
+        small = {"num_envs": 32, **(ppo if self.learner == "ppo" else replay)}
         return resolve(named, small, self.changes, changes)
 
     def agent(self, device: str, **changes: Any) -> Agent:

@@ -1,6 +1,7 @@
 """The `unswayed` command. Each subcommand is a module, imported only when it is named."""
 
 import argparse
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -23,6 +24,9 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        # Imports make millions of lasting objects, and searching them again and again takes 2 s.
+        gc.set_threshold(50_000)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     parser = argparse.ArgumentParser(
         prog="unswayed",

@@ -10,6 +10,9 @@ from unswayed.engine.stages import Moment, View
 from unswayed.nn.augmentations import Augmentation
 from unswayed.nn.observations import Observation
 
+PART = 2**20
+"""The most numbers that a CPU augments at a time."""
+
 
 def scaled(observation: Observation, dtype: torch.dtype, plan: Plan) -> Observation:
     """Cameras from bytes to [0, 1]."""
@@ -52,11 +55,26 @@ class ViewMaker:
             return scaled(self._on_bytes(observation, kind), plan.dtype, plan)
 
         def augment(stacks: Tensor) -> Tensor:
+            if plan.compiled and plan.device.type == "cpu":
+                return self._in_parts(stacks, apply, draw(stacks))
             # The layout changes outside the compiled part, whose loops vectorise along rows.
             frames = self._augment(stacks, apply, draw(stacks), plan.dtype)
             return frames.contiguous(memory_format=plan.layout)
 
         return _each_camera(observation, augment)
+
+    def _in_parts(
+        self, stacks: Tensor, apply: Callable[..., Tensor], parameters: tuple[Tensor, ...]
+    ) -> Tensor:
+        """Each part stays in the cache, and is floats, as compiled CPU loops load bytes slowly."""
+        view = torch.empty_like(stacks, dtype=self._plan.dtype, memory_format=self._plan.layout)
+        samples = 2 ** max(0, (PART // stacks[0].numel()).bit_length() - 1)
+        for place, *part in zip(
+            *(x.split(samples) for x in (view, stacks, *parameters)), strict=True
+        ):
+            frames, *drawn = (x.float() if x.dtype == torch.uint8 else x for x in part)
+            place.copy_(self._augment(frames, apply, tuple(drawn), torch.float32))
+        return view
 
     def _on_bytes(self, observation: Observation, kind: str) -> Observation:
         draw, apply, _ = self._augmentations[kind]
@@ -70,5 +88,5 @@ def _each_camera(observation: Observation, change: Callable[[Tensor], Tensor]) -
 def _augment(
     stacks: Tensor, apply: Callable[..., Tensor], parameters: tuple[Tensor, ...], dtype: torch.dtype
 ) -> Tensor:
-    frames = stacks.float().div_(255).unflatten(1, (-1, 3))
+    frames = (stacks / 255).unflatten(1, (-1, 3))
     return apply(frames, *parameters).flatten(1, 2).to(dtype)

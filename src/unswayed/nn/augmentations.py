@@ -6,7 +6,8 @@ the parameter arithmetic at every pixel.
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from itertools import product
 from typing import Literal, NamedTuple
 
 import torch
@@ -110,6 +111,13 @@ def draw_convolution(stacks: Tensor) -> tuple[Tensor]:
 
 def convolution(frames: Tensor, weights: Tensor) -> Tensor:
     batch, depth, _, height, width = frames.shape
+    if torch.compiler.is_compiling():
+        # Spelt out, it fuses into one loop. The libraries are slow on groups of three channels.
+        padded, taps = F.pad(frames, (1, 1, 1, 1)), list(product(range(3), repeat=3))
+        padded = padded.as_strided(padded.shape, padded.stride())  # Or it pads at every tap.
+        moved = [padded[:, :, c, y : y + height, x : x + width] for c, y, x in taps]
+        filters = weights.flatten(2).permute(1, 2, 0)[..., None, None, None]
+        return torch.stack([reduce(torch.add, map(torch.mul, each, moved)) for each in filters], 2)
     # Each sample is a group of channels, which gives it filters of its own.
     grouped = frames.transpose(0, 1).flatten(1, 2)
     result = F.conv2d(grouped, weights.flatten(0, 1), padding=1, groups=batch)
