@@ -125,6 +125,10 @@ class Conditions:
         scenery = other.named(condition.scenery) if condition.scenery else other.seen
         return other.for_evaluation(scenery, count, device)
 
+    def one_at_a_time(self, device: str) -> bool:
+        """Whether batching episodes would cost more than it saves."""
+        return False
+
     def can_open(self, condition: Condition) -> bool:
         """False where the env is the user's code, and a checkpoint alone names it."""
         env = condition.env if isinstance(condition, OtherEnv) else self.settings.env

@@ -51,7 +51,8 @@ class Evaluator:
         self._steppers: dict[tuple[Condition, int], Stepper] = {}
 
     def prepare(self, condition: Condition, episodes: int) -> Stepper:
-        rounds = -(-episodes // MOST_ENVS)
+        most = 1 if self._conditions.one_at_a_time(str(self._device)) else MOST_ENVS
+        rounds = -(-episodes // most)
         count = -(-episodes // rounds)
         if (condition, count) not in self._steppers:
             envs = self._conditions.for_evaluation(condition, count, str(self._device))
@@ -70,7 +71,7 @@ class Evaluator:
         count = stepper.envs.num_envs
         returns: list[float] = []
         summaries: list[dict[str, Any]] = []
-        clips: list[list[np.ndarray]] = [[] for _ in range(min(count, episodes, 4))]
+        clips: list[list[np.ndarray]] = [[] for _ in range(min(episodes, 4))]
         # Sampled actions and adaptation draw from a stream that training does not share.
         with RandomStream(self._device, derive_seed(self._seed, "evaluation draws")).in_use():
             for first in range(0, episodes, count):
@@ -78,7 +79,7 @@ class Evaluator:
                 stepper.reset([derive_seed(self._seed, "evaluation", int(n)) for n in numbers])
                 wanted = numbers < episodes
                 totals, told = self._play(
-                    stepper, policy, wanted, [] if first else clips, each_step
+                    stepper, policy, wanted, clips[first : first + count], each_step
                 )
                 returns += totals[wanted].tolist()
                 summaries += [told.get(env, {}) for env in np.flatnonzero(wanted).tolist()]

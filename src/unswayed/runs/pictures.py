@@ -12,7 +12,7 @@ from unswayed.runs.files import replacing
 from unswayed.runs.logs import History, returns_by_condition
 
 CLIP_CODECS = {".mp4": "libx264", ".mov": "libx264", ".mkv": "libx264", ".webm": "libvpx-vp9"}
-CLIP_HEIGHT = 336
+CLIP_HEIGHT, CLIP_WIDTH = 336, 840
 
 
 def check_clip_path(path: Path) -> None:
@@ -24,14 +24,15 @@ def check_clip_path(path: Path) -> None:
 
 def write_clip(path: Path, evaluation: Evaluation) -> None:
     # An even zoom keeps pixels sharp and gives the even sides that the codecs need.
-    zoom = 2 * max(1, CLIP_HEIGHT // (2 * len(evaluation.clip[0])))
+    height, width, _ = evaluation.clip[0].shape
+    zoom = 2 * max(1, min(CLIP_HEIGHT // height, CLIP_WIDTH // width) // 2)
     rate = Fraction(evaluation.fps).limit_denominator(100)
     with replacing(path) as partial, av.open(str(partial.absolute()), "w") as container:
         stream = container.add_stream(
             CLIP_CODECS[path.suffix.lower()], rate, {"preset": "veryfast"}
         )
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = (zoom * side for side in evaluation.clip[0].shape[:2])
+        stream.height, stream.width = zoom * height, zoom * width
         for picture in evaluation.clip:
             frame = av.VideoFrame.from_ndarray(picture.repeat(zoom, 0).repeat(zoom, 1), "rgb24")
             container.mux(stream.encode(frame))

@@ -124,6 +124,10 @@ class Weathers(Conditions):
             self._simulators[key], condition, s.render_size, s.action_repeat, s.reward
         )
 
+    def one_at_a_time(self, device: str) -> bool:
+        # Drawing is nearly all of a step, and a batch draws every car until its last one stops.
+        return (self.settings.render_device or device) == "cpu"
+
     def check(self) -> None:
         super().check()
         if self.settings.env == CARLA and self.settings.num_envs > 1:
