@@ -101,6 +101,18 @@ def test_compiled_augmentation(kind):
     torch.testing.assert_close(*views, atol=1e-5, rtol=0)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_minibatch_in_uneven_parts_gives_each_sample_its_own_draw(kind, monkeypatch):
+    stacks = torch.randint(256, (7, 9, 20, 20), dtype=torch.uint8)
+    monkeypatch.setattr("unswayed.engine.views.PART", 2 * stacks[0].numel())
+    monkeypatch.setattr(Plan, "compile", lambda plan, function: function)
+    views = []
+    for plan in (Plan(CPU), Plan(CPU, tuned=True, compiled=True)):
+        torch.manual_seed(0)
+        views.append(view(stacks, kind, plan=plan, grayscale_probability=0.5))
+    torch.testing.assert_close(*views, atol=1e-5, rtol=0)
+
+
 def test_the_papers_networks_with_winograd():
     encoder = {"channels": 32, "strides": (2, 1, 1, 1), "latent_size": 50}
     engine = {"compile": "off", "precision": "float32"}
