@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from unswayed.engine.stages import Moment, Transitions
+from unswayed.engine.transfers import upload
 from unswayed.errors import UnswayedError
 from unswayed.memory import available_memory
 from unswayed.nn.observations import Observation, Spec
@@ -128,9 +129,11 @@ class Buffer:
         if not len(envs):
             return
         slots = self._written[envs] % self._length
-        rows, columns = torch.from_numpy(slots), torch.from_numpy(envs)
+        index = upload(torch.from_numpy(slots * len(self._written) + envs), self.device)
         for name, frames in self._frames.items():
-            frames[rows, columns] = observation[name][columns].to(self.device)
+            part = observation[name]
+            chosen = part if len(envs) == len(part) else part[envs]
+            frames.flatten(0, 1).index_copy_(0, index, upload(chosen, self.device))
         self._columns["age"][slots, envs] = age
         self._columns["stepped"][slots, envs] = False
         self._written[envs] += 1
@@ -158,7 +161,7 @@ class Buffer:
         # Early in an episode its first frame fills the stack, as it did for the policy.
         back = np.minimum(np.arange(self._stack - 1, -1, -1), age[:, None])
         rows = (position[:, None] - back) % self._length * len(self._written) + envs[:, None]
-        index = torch.from_numpy(rows).to(self.device)
+        index = upload(torch.from_numpy(rows), self.device)
         observation = {}
         for name, frames in self._frames.items():
             flat = frames.flatten(0, 1)

@@ -10,6 +10,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
 from unswayed.engine.tape import Pool, Recorder
+from unswayed.engine.transfers import staged, upload
 
 WARM_UP_CALLS = 2
 """Eager calls before a capture, in which kernels compile and optimiser state is made."""
@@ -34,7 +35,7 @@ class ReplayedCall:
             self._inputs[variant] = tree_map(partial(torch.empty_like, device=self._device), inputs)
             self._places[variant] = tree_leaves(self._inputs[variant])
         for place, given in zip(self._places[variant], tree_leaves(inputs), strict=True):
-            place.copy_(given)
+            place.copy_(staged(given, self._device), non_blocking=True)
         if variant in self._recordings:
             replay, result = self._recordings[variant]
             replay()
@@ -100,4 +101,6 @@ def on_device(
         return TapedCall(function, device) if replayed else function
     if replayed:
         return GraphedCall(function, device)
-    return lambda variant, inputs: function(variant, tree_map(lambda x: x.to(device), inputs))
+    return lambda variant, inputs: function(
+        variant, tree_map(partial(upload, device=device), inputs)
+    )

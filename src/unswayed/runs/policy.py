@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_map
 
 from unswayed.engine.graphs import on_device
 from unswayed.engine.hardware import Plan
+from unswayed.engine.transfers import download
 from unswayed.engine.views import scaled
 from unswayed.learners.base import Learner
 from unswayed.nn.observations import Observation
 from unswayed.runs.stepping import Step
 
 
-def on_bytes(
+def queued_on_bytes(
     network: Callable[[Observation], Any],
     plan: Plan,
     dtype: torch.dtype = torch.float32,
     fixed_batch: bool = False,
-) -> Callable[[Observation], Any]:
-    """`network` as a function from stacks of bytes to NumPy arrays."""
+) -> Callable[[Observation], Callable[[], Any]]:
+    """A function that queues `network` on stacks of bytes, and returns one that waits for it."""
     forward = on_device(
         lambda _, observation: network(scaled(observation, dtype, plan)),
         plan.device,
@@ -30,12 +30,18 @@ def on_bytes(
     )
 
     @torch.no_grad()
-    def call(observation: Observation) -> Any:
-        return tree_map(
-            lambda output: output.to("cpu", copy=True).numpy(), forward(None, observation)
-        )
+    def queue(observation: Observation) -> Callable[[], Any]:
+        return download(forward(None, observation), plan.device)
 
-    return call
+    return queue
+
+
+def on_bytes(
+    network: Callable[[Observation], Any], plan: Plan, dtype: torch.dtype = torch.float32
+) -> Callable[[Observation], Any]:
+    """`network` as a function from stacks of bytes to NumPy arrays."""
+    queue = queued_on_bytes(network, plan, dtype)
+    return lambda observation: queue(observation)()
 
 
 class Policy:

@@ -1,7 +1,7 @@
 """The one training loop: act, update, step, store."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
@@ -19,7 +19,7 @@ from unswayed.errors import UnswayedError
 from unswayed.networks import Networks
 from unswayed.nn.observations import Spec
 from unswayed.runs.logs import Row
-from unswayed.runs.policy import on_bytes
+from unswayed.runs.policy import on_bytes, queued_on_bytes
 from unswayed.runs.randomness import RandomStream
 from unswayed.runs.stepping import Step, Stepper
 from unswayed.seeding import derive_seed
@@ -51,7 +51,7 @@ class Training:
         self._action_shape = stepper.envs.num_envs, spec.action_size
         # What a rollout records must be what the update computes, so it is in the same precision.
         dtype = plan.dtype if networks.learner.on_policy else torch.float32
-        self._explore = on_bytes(networks.learner.explore, plan, dtype, fixed_batch=True)
+        self._explore = queued_on_bytes(networks.learner.explore, plan, dtype, fixed_batch=True)
         self.buffer = _open_buffer(settings, spec, stepper.envs.num_envs, networks, plan)
         self.tally = Tally()
         self._random = RandomStream(plan.device, derive_seed(settings.seed, "torch"))
@@ -72,10 +72,11 @@ class Training:
         else:
             if self.stepper.displaced:
                 self._cut_episodes()
-            decision = self._decide()
-            # On a GPU these are only queued, and run while the simulator steps.
+            # On a GPU the updates queue behind the action, and run while the simulator steps.
+            decided = self._decide()
             while self.engine.updates < self.buffer.updates_due(self.tally.steps):
                 self._update()
+            decision = self._checked(decided())
             step = self.stepper.step(decision["action"])
             self.buffer.add(decision, step.reward, step.terminated, step.arrival, step.real)
             self.buffer.begin(self.stepper.showing, step.began)
@@ -129,16 +130,20 @@ class Training:
         if observation and not self.stepper.restore(state["envs"], observation):
             self._cut_episodes()
 
-    def _decide(self) -> Decision:
+    def _decide(self) -> Callable[[], Decision]:
         steps = self.tally.steps
         # A policy that was trained before gathers better experience than chance.
         if steps < self.buffer.warmup_steps and not self._settings.start_from:
             draws = np.random.default_rng([steps, self._settings.seed])
-            return {"action": draws.uniform(-1, 1, self._action_shape).astype(np.float32)}
-        decision = self._explore(self.stepper.observation)
+            return lambda: {"action": draws.uniform(-1, 1, self._action_shape).astype(np.float32)}
+        return self._explore(self.stepper.observation)
+
+    def _checked(self, decision: Decision) -> Decision:
         if not all(np.isfinite(values).all() for values in decision.values()):
             self.engine.logs()  # Names the loss that diverged, if one did.
-            raise UnswayedError(f"training diverged: the policy gave NaN at step {steps}")
+            raise UnswayedError(
+                f"training diverged: the policy gave NaN at step {self.tally.steps}"
+            )
         return decision
 
     def _update(self) -> None:
