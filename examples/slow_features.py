@@ -15,6 +15,7 @@ class SlowFeatures(Objective):
         spread_weight: float = 1.0
 
     default_augmentations = ("random-convolution", "color-jitter")
+    capturable = True  # The loss keeps no state in Python, so it may be recorded and replayed.
 
     def __init__(self, parts: Parts, settings: Settings) -> None:
         super().__init__(parts, settings)

@@ -7,6 +7,8 @@ from torch import nn
 
 
 class WideEncoder(nn.Sequential):
+    capturable = True  # It keeps no state in Python, so it may be recorded and replayed.
+
     def __init__(self, channels: int, height: int, width: int) -> None:
         super().__init__(
             nn.Conv2d(channels, 16, kernel_size=5, stride=2, padding=2),

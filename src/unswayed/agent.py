@@ -264,7 +264,7 @@ class Agent:
     def _build(self, spec: Spec) -> None:
         s = self.settings
         self.spec = spec
-        self.plan = plan_for(spec, s, self._device)
+        self.plan = plan_for(spec, s, self._device, self._method or Objective)
         # The policy needs nothing of the method.
         built_with = s if self._method else s.model_copy(update={"options": {}})
         self.networks = Networks(spec, built_with, self.plan, self._method or Objective)

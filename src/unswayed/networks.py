@@ -19,16 +19,19 @@ from unswayed.nn.encoders import Encoder, suits_winograd
 from unswayed.nn.observations import Spec
 from unswayed.nn.textures import textures
 from unswayed.objectives.base import Objective, Parts
-from unswayed.own_code import is_own
+from unswayed.own_code import find_class, is_own
 from unswayed.seeding import derive_seed
 from unswayed.settings import TEXTURES, Settings
 
 
-def plan_for(spec: Spec, s: Settings, device: torch.device) -> Plan:
+def plan_for(spec: Spec, s: Settings, device: torch.device, method: type[Objective]) -> Plan:
     pixels = spec.frame_stack * sum(height * width for height, width in spec.cameras.values())
-    plan = Plan.choose(s.engine, device, s.batch_size * pixels, suits_winograd(spec, s.encoder))
-    # A tape would silently freeze whatever a user's code draws or counts in Python.
-    return replace(plan, small=False) if is_own(s.method) or is_own(s.encoder.kind) else plan
+    own: list[type] = [method] if is_own(s.method) else []
+    own += [find_class(s.encoder.kind, nn.Module)] if is_own(s.encoder.kind) else []
+    # A recording would silently freeze whatever a user's code draws or counts in Python.
+    capturable = all(getattr(kind, "capturable", False) for kind in own)
+    winograd = suits_winograd(spec, s.encoder)
+    return Plan.choose(s.engine, device, s.batch_size * pixels, winograd, capturable)
 
 
 class Networks(nn.Module):

@@ -18,3 +18,11 @@ def start_warp() -> None:
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)
+
+
+def warp_device(name: str) -> str:
+    """That device, or the CPU if torch alone can use it, as with ROCm or an older driver."""
+    start_warp()
+    gpus = [gpu for gpu in wp.get_cuda_devices() if gpu.arch in wp.get_cuda_supported_archs()]
+    wanted = "cuda:0" if name == "cuda" else name
+    return wanted if any(gpu.alias == wanted for gpu in gpus) else "cpu"

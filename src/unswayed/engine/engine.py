@@ -1,12 +1,16 @@
 """Steps the stages, in order, on each minibatch."""
 
 import math
+import weakref
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 from torch.nn.utils import clip_grad_norm_
 
 from unswayed.engine.graphs import on_device
@@ -29,6 +33,11 @@ class Variant(NamedTuple):
     strong: tuple[str, ...]
 
 
+class Adam(torch.optim.Adam):
+    def _accelerator_graph_capture_health_check(self) -> None:
+        """Torch's check starts CUDA even for weights on a CPU. The plan says what is captured."""
+
+
 class Engine:
     def __init__(
         self,
@@ -46,7 +55,7 @@ class Engine:
         if plan.tuned and plan.device.type == "cpu":
             keep_freed_memory()
         self.optimisers = {
-            stage.name: torch.optim.Adam(
+            stage.name: Adam(
                 stage.parameters(),
                 stage.learning_rate,
                 eps=stage.adam_epsilon,
@@ -57,9 +66,17 @@ class Engine:
         }
         views = [view for stage in stages for view in stage.views.values()]
         self._strong_choices = sorted({view.strong for view in views if view.strong})
-        self._losses = {s.name: s.loss if plan.winograd else plan.compile(s.loss) for s in stages}
+        self._losses = {
+            s.name: s.loss if plan.eager_losses else plan.compile(s.loss) for s in stages
+        }
+        # A compiled backward computes every gradient that it could, wanted or not.
+        compiled = plan.compiled and not plan.eager_losses
+        trained = {p for stage in stages for p in stage.parameters() if compiled}
+        self._unmoved = {stage.name: trained - set(stage.parameters()) for stage in stages}
         self.view_maker = ViewMaker(plan, augmentations)
-        self._run = on_device(self._run_stages, plan.device, plan.replayed)
+        # A cycle would keep a dropped engine's memory and graphs until the next collection.
+        run_stages = partial(Engine._run_stages, weakref.proxy(self))
+        self._run = on_device(run_stages, plan, plan.replayed)
         # Logs are summed on the device and read rarely, since a read waits for the GPU.
         self._log_names: dict[str, list[str]] = {}
         self._log_sums: dict[str, Tensor] = {}
@@ -145,7 +162,8 @@ class Engine:
         for name in variant.stages:
             stage = self.stages[name]
             views = {alias: view_of[stage.batch_size](view) for alias, view in stage.views.items()}
-            loss = self._loss(name, Batch(views, shared, *minibatches[stage.batch_size][1:]))
+            with _frozen(self._unmoved[name]):
+                loss = self._loss(name, Batch(views, shared, *minibatches[stage.batch_size][1:]))
             logs = {"loss": loss.value, **loss.logs, **self._descend(stage, loss.value)}
             with torch.no_grad():
                 if stage.after and name in variant.afters:
@@ -183,6 +201,17 @@ class Engine:
         if stage not in self._log_sums:
             self._log_names[stage], self._log_sums[stage] = list(logs), torch.zeros_like(values)
         self._log_sums[stage] += values
+
+
+@contextmanager
+def _frozen(parameters: set[Parameter]) -> Iterator[None]:
+    for parameter in parameters:
+        parameter.requires_grad_(False)
+    try:
+        yield
+    finally:
+        for parameter in parameters:
+            parameter.requires_grad_(True)
 
 
 def _check(stages: Sequence[Stage], augmentations: Mapping[str, Augmentation]) -> None:

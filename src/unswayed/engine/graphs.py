@@ -1,6 +1,5 @@
 """Records work once and replays it: as CUDA graphs on a GPU, and as tapes on a CPU."""
 
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -9,8 +8,10 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
+from unswayed.engine.hardware import Plan
 from unswayed.engine.tape import Pool, Recorder
 from unswayed.engine.transfers import staged, upload
+from unswayed.garbage import no_collection
 
 WARM_UP_CALLS = 2
 """Eager calls before a capture, in which kernels compile and optimiser state is made."""
@@ -78,15 +79,16 @@ class GraphedCall(ReplayedCall):
 
     def _warm_up(self, work: Callable[[], Any]) -> Any:
         self._stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._stream), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*capturable=True")  # Adam's, until the capture.
+        with torch.cuda.stream(self._stream):
             result = work()
         torch.cuda.current_stream().wait_stream(self._stream)
         return result
 
     def _record(self, variant: Hashable, work: Callable[[], Any]) -> Any:
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
+        # Other threads, such as those of a user's env, may go on using the GPU.
+        capture = torch.cuda.graph(graph, self._pool, self._stream, "thread_local")
+        with no_collection(), capture:
             result = work()
         self._recordings[variant] = graph.replay, result
         graph.replay()
@@ -94,13 +96,15 @@ class GraphedCall(ReplayedCall):
 
 
 def on_device(
-    function: Callable[[Any, Any], Any], device: torch.device, replayed: bool
+    function: Callable[[Any, Any], Any], plan: Plan, replayed: bool
 ) -> Callable[[Hashable, Any], Any]:
-    """`function` with its inputs moved to `device`, and recorded if it is to be `replayed`."""
+    """`function` with its inputs on the plan's device, and recorded if it is to be `replayed`."""
+    device = plan.device
     if device.type == "cpu":
         return TapedCall(function, device) if replayed else function
-    if replayed:
-        return GraphedCall(function, device)
-    return lambda variant, inputs: function(
-        variant, tree_map(partial(upload, device=device), inputs)
-    )
+
+    def call(variant: Hashable, inputs: Any) -> Any:
+        with plan.cudnn():
+            return function(variant, tree_map(partial(upload, device=device), inputs))
+
+    return GraphedCall(call, device) if replayed else call

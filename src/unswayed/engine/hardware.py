@@ -7,6 +7,7 @@ import platform
 import shutil
 import sysconfig
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -44,7 +45,9 @@ class Plan:
     """Channels last, fused Adam and, on a GPU, graph replay."""
     compiled: bool = False
     winograd: bool = False
-    """Our own CPU convolutions. They cannot be traced, so only the views are then compiled."""
+    """Our own CPU convolutions."""
+    eager_losses: bool = False
+    """Only the views are compiled, as the losses hold code that may not be traced."""
     graphs: bool = True
     """Whether a tuned plan may record its work and replay it."""
     small: bool = False
@@ -52,8 +55,14 @@ class Plan:
 
     @classmethod
     def choose(
-        cls, settings: EngineSettings, device: torch.device, pixels: int, suits_winograd: bool
+        cls,
+        settings: EngineSettings,
+        device: torch.device,
+        pixels: int,
+        suits_winograd: bool,
+        capturable: bool = True,
     ) -> "Plan":
+        """`capturable` says that the networks' and losses' Python may be run once, then skipped."""
         if settings.plain:
             return cls(device)
         half = (
@@ -72,7 +81,16 @@ class Plan:
         dtype = torch.bfloat16 if half else torch.float32
         few_cores = device.type == "cpu" and torch.get_num_threads() <= WINOGRAD_THREADS
         winograd = suits_winograd and few_cores and not half
-        return cls(device, dtype, True, compiled[settings.compile], winograd, small=small)
+        return cls(
+            device,
+            dtype,
+            tuned=True,
+            compiled=compiled[settings.compile],
+            winograd=winograd,
+            eager_losses=winograd or not (capturable or settings.compile == "on"),
+            graphs=capturable,
+            small=small,
+        )
 
     def __str__(self) -> str:
         features = {
@@ -102,6 +120,16 @@ class Plan:
     @property
     def layout(self) -> torch.memory_format:
         return torch.channels_last if self.tuned else torch.contiguous_format
+
+    def cudnn(self) -> AbstractContextManager[None]:
+        """Graphs repay timing cuDNN's kernels. By default it would round float32 to 19 bits."""
+        cudnn = torch.backends.cudnn
+        return cudnn.flags(
+            enabled=cudnn.enabled,
+            deterministic=cudnn.deterministic,
+            benchmark=self.captured and not cudnn.deterministic,
+            allow_tf32=self.dtype != torch.float32,
+        )
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if not self.compiled:

@@ -16,9 +16,7 @@ PART = 2**20
 
 def scaled(observation: Observation, dtype: torch.dtype, plan: Plan) -> Observation:
     """Cameras from bytes to [0, 1]."""
-    return _each_camera(
-        observation, lambda stacks: stacks.contiguous(memory_format=plan.layout).to(dtype).div_(255)
-    )
+    return _each_camera(observation, lambda stacks: _scale(stacks, dtype, plan.layout))
 
 
 class ViewMaker:
@@ -27,6 +25,9 @@ class ViewMaker:
     def __init__(self, plan: Plan, augmentations: Mapping[str, Augmentation]) -> None:
         self._plan, self._augmentations = plan, augmentations
         self._augment = plan.compile(_augment)
+        # Compiled CPU loops load bytes slowly. On a GPU each of these becomes one kernel.
+        fused = plan.compile if plan.device.type != "cpu" else lambda function: function
+        self._scale, self._move = fused(_scale), fused(_move)
 
     def views_of(
         self, observations: Mapping[Moment, Observation], picks: Mapping[tuple[str, ...], str]
@@ -48,18 +49,15 @@ class ViewMaker:
 
     def augmented(self, observation: Observation, kind: str | None) -> Observation:
         plan = self._plan
-        if kind is None:
-            return scaled(observation, plan.dtype, plan)
-        draw, apply, on_bytes = self._augmentations[kind]
-        if on_bytes:
-            return scaled(self._on_bytes(observation, kind), plan.dtype, plan)
+        if kind is None or self._augmentations[kind].on_bytes:
+            moved = self._on_bytes(observation, kind) if kind else observation
+            return _each_camera(moved, lambda stacks: self._scale(stacks, plan.dtype, plan.layout))
+        draw, apply, _ = self._augmentations[kind]
 
         def augment(stacks: Tensor) -> Tensor:
             if plan.compiled and plan.device.type == "cpu":
                 return self._in_parts(stacks, apply, draw(stacks))
-            # The layout changes outside the compiled part, whose loops vectorise along rows.
-            frames = self._augment(stacks, apply, draw(stacks), plan.dtype)
-            return frames.contiguous(memory_format=plan.layout)
+            return self._augment(stacks, apply, draw(stacks), plan.dtype, plan.layout)
 
         return _each_camera(observation, augment)
 
@@ -73,20 +71,35 @@ class ViewMaker:
             *(x.split(samples) for x in (view, stacks, *parameters)), strict=True
         ):
             frames, *drawn = (x.float() if x.dtype == torch.uint8 else x for x in part)
-            place.copy_(self._augment(frames, apply, tuple(drawn), torch.float32))
+            # The layout changes outside the compiled part, whose loops vectorise along rows.
+            place.copy_(self._augment(frames, apply, tuple(drawn)))
         return view
 
     def _on_bytes(self, observation: Observation, kind: str) -> Observation:
         draw, apply, _ = self._augmentations[kind]
-        return _each_camera(observation, lambda stacks: apply(stacks, *draw(stacks)))
+        return _each_camera(observation, lambda stacks: self._move(stacks, draw, apply))
 
 
 def _each_camera(observation: Observation, change: Callable[[Tensor], Tensor]) -> Observation:
     return {name: change(part) if part.dim() == 4 else part for name, part in observation.items()}
 
 
+def _scale(stacks: Tensor, dtype: torch.dtype, layout: torch.memory_format) -> Tensor:
+    return stacks.contiguous(memory_format=layout).to(dtype).div_(255)
+
+
+def _move(
+    stacks: Tensor, draw: Callable[[Tensor], tuple[Tensor, ...]], apply: Callable[..., Tensor]
+) -> Tensor:
+    return apply(stacks, *draw(stacks))
+
+
 def _augment(
-    stacks: Tensor, apply: Callable[..., Tensor], parameters: tuple[Tensor, ...], dtype: torch.dtype
+    stacks: Tensor,
+    apply: Callable[..., Tensor],
+    parameters: tuple[Tensor, ...],
+    dtype: torch.dtype = torch.float32,
+    layout: torch.memory_format = torch.contiguous_format,
 ) -> Tensor:
     frames = (stacks / 255).unflatten(1, (-1, 3))
-    return apply(frames, *parameters).flatten(1, 2).to(dtype)
+    return apply(frames, *parameters).flatten(1, 2).to(dtype).contiguous(memory_format=layout)

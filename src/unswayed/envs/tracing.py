@@ -8,7 +8,8 @@ import mujoco_warp as mjw
 import numpy as np
 import warp as wp
 
-from unswayed.warp_runtime import start_warp
+from unswayed.garbage import no_collection
+from unswayed.warp_runtime import warp_device
 
 Fields = dict[str, np.ndarray]
 """One world's values, by the names of MuJoCo's model and data."""
@@ -27,8 +28,7 @@ class Tracer:
         **options: Any,
     ) -> None:
         self._shape = (len(worlds), model.ncam, size, size, -1)
-        start_warp()
-        with wp.ScopedDevice(device):
+        with wp.ScopedDevice(warp_device(device)):
             self._model = mjw.put_model(model, batch_sizes=dict.fromkeys(per_world, len(worlds)))
             self._data = mjw.make_data(model, nworld=len(worlds))
             self._arrays = vars(self._model) | vars(self._data)
@@ -39,7 +39,7 @@ class Tracer:
             )
             # Launching from Python costs nearly as much as tracing a small frame; replay does not.
             self._launch()
-            with wp.ScopedCapture() as capture:
+            with no_collection(), wp.ScopedCapture() as capture:
                 self._launch()
         self._graph = capture.graph
 

@@ -39,6 +39,11 @@ class Objective(nn.Module):
     grayscale_probability: ClassVar[float] = 1.0
     needs: ClassVar[Literal["critic", "heads"] | None] = None
     """A learner with a Q function and its target, or one with `Parts.heads`."""
+    capturable: ClassVar[bool] = False
+    """Set it in your own class if its losses and `after` steps keep no state outside tensors.
+
+    They may then be compiled, and recorded once and replayed without running their Python.
+    """
 
     def __init__(self, parts: Parts, settings: Any) -> None:
         super().__init__()

@@ -25,7 +25,7 @@ def queued_on_bytes(
     """A function that queues `network` on stacks of bytes, and returns one that waits for it."""
     forward = on_device(
         lambda _, observation: network(scaled(observation, dtype, plan)),
-        plan.device,
+        plan,
         plan.replayed and fixed_batch,
     )
 
