@@ -1,18 +1,78 @@
+"""The CUDA path. All of these are skipped without a GPU."""
+
+import gc
+import json
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
-from probes import Beacon, every_variant, tiny_agent
+from probes import VARIANTS, Beacon, TwoButtons, WithJoints, every_variant, tiny_agent
+from test_agreement import Scheduled
 from test_augmentations import KINDS, maker
-from test_fast_path import assert_agrees_with_plain
 from test_learning import score
 
 import unswayed
 from unswayed import Agent
+from unswayed.checking.agreement import TOLERANCES, disagreement
+from unswayed.cli import main
 from unswayed.engine.graphs import GraphedCall
 from unswayed.engine.hardware import Plan
 
 pytestmark = pytest.mark.gpu
 CUDA = torch.device("cuda:0")
+UNCOMPILED = {"device": "cuda", "engine": {"compile": "off"}}
+"""Compiling takes most of a test's time, so each method is compiled in just one."""
+EACH_METHOD = ["spd-td3", "curl-sac", "soda-ppo", "pad-ppo", "svea-td3", "drac-ppo", "rair-ppo"]
+
+
+@pytest.fixture
+def replays(monkeypatch):
+    replayed, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g: replayed.append(replay(g)))
+    return replayed
+
+
+def assert_replays_agree(agent, replays):
+    gaps = disagreement(agent)
+    print(gaps)
+    assert len(replays) >= 16
+    assert max(gaps.values()) < TOLERANCES[agent.plan.dtype], gaps
+
+
+@pytest.mark.parametrize("precision", ["auto", "float32"])
+def test_the_papers_spd_agrees_with_plain(precision, replays):
+    agent = Agent("dmc/walker-walk", preset="paper", engine={"precision": precision})
+    assert_replays_agree(agent, replays)
+
+
+def test_impala_agrees_with_plain(replays):
+    encoder = {"kind": "impala", "channels": 32, "centre": False}
+    agent = tiny_agent(TwoButtons, device="cuda", method="rair", encoder=encoder, batch_size=256)
+    assert_replays_agree(agent, replays)
+
+
+@pytest.mark.parametrize("name", EACH_METHOD)
+def test_compiled_replays_agree_with_plain(name, replays):
+    assert_replays_agree(tiny_agent(WithJoints, device="cuda", **VARIANTS[name]), replays)
+
+
+@every_variant
+def test_float32_replays_agree_closely_with_plain(variant, replays):
+    engine = {"compile": "off", "precision": "float32"}
+    assert_replays_agree(tiny_agent(Beacon, device="cuda", engine=engine, **variant), replays)
+
+
+@every_variant
+def test_every_method_learns_from_graphs(variant, replays):
+    assert score(Beacon, **UNCOMPILED, **variant) > 7
+    assert replays
+
+
+@pytest.mark.parametrize("learner", ["sac", "ppo"])
+def test_the_default_path_learns(learner):
+    assert score(Beacon, device="cuda", learner=learner) > 7
 
 
 def test_each_call_works_once_through_warm_up_capture_and_replay():
@@ -25,36 +85,112 @@ def test_each_call_works_once_through_warm_up_capture_and_replay():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_two_replays_draw_differently(kind):
-    make_view = maker(Plan(CUDA, tuned=True, compiled=True), grayscale_probability=0.3).augmented
-    call = GraphedCall(lambda _, observation: make_view(observation, kind), CUDA)
-    observation = {"camera": torch.randint(256, (64, 9, 20, 20), dtype=torch.uint8)}
+def test_a_replayed_view_is_the_plain_one_and_is_drawn_anew(kind):
+    fast = maker(Plan(CUDA, tuned=True, compiled=True), grayscale_probability=0.3).augmented
+    plain = maker(Plan(CUDA), grayscale_probability=0.3).augmented
+    call = GraphedCall(lambda _, observation: fast(observation, kind), CUDA)
+    observation = {"camera": torch.randint(256, (64, 9, 20, 20), dtype=torch.uint8, device=CUDA)}
     *_, first, second = (call(None, observation)["camera"].clone() for _ in range(5))
     assert not torch.equal(first, second)
+    torch.manual_seed(0)
+    replayed = call(None, observation)
+    torch.manual_seed(0)
+    with Plan(CUDA).cudnn():
+        torch.testing.assert_close(replayed, plain(observation, kind), atol=1e-4, rtol=0)
 
 
-@every_variant
-def test_the_default_path_agrees_with_plain(variant):
-    assert assert_agrees_with_plain({}, 0.4, device="cuda", **variant).captured
+def test_a_step_waits_for_nothing_but_its_action():
+    agent = tiny_agent(Beacon, method="drq", **UNCOMPILED).learn(40)
+    with agent.training.active():
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            for _ in range(20):
+                agent.training.step()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    assert agent.training.engine.updates == 40
+    assert agent.training.buffer.device == CUDA
 
 
-@every_variant
-def test_every_method_learns_from_captured_graphs(variant):
-    assert score(Beacon, device="cuda", **variant) > 7
+def test_a_users_python_state_is_not_frozen():
+    agent = tiny_agent(Beacon, device="cuda", method=Scheduled).learn(40)
+    assert agent.networks.method.steps == agent.training.engine.updates == 20
 
 
-def test_it_learns_and_its_checkpoint_goes_on_learning_on_a_cpu(tmp_path):
-    settings = {"device": "cuda", "discount": 0.5, "frame_stack": 1}
-    tiny_agent(Beacon, **settings).learn(500).save(tmp_path / "agent")
-    for device in ("cpu", "cuda"):
-        agent = Agent.load(tmp_path / "agent", Beacon, device).learn(30)
-        assert agent.evaluate().mean_return > 7
+def test_a_users_false_promise_is_found():
+    method = type("Promised", (Scheduled,), {"capturable": True})
+    agent = tiny_agent(Beacon, method=method, **UNCOMPILED)
+    assert disagreement(agent)["gradient of scheduled"] > TOLERANCES[agent.plan.dtype]
 
 
-def test_cuda_draws_what_the_cpu_draws():
+def test_an_old_graph_in_a_cycle_does_not_abort_a_capture():
+    old = GraphedCall(lambda _, x: x + 1, CUDA)
+    for _ in range(4):
+        old(None, torch.ones(1))
+    old.cycle, held = old, [old]
+    del old
+
+    def double(_, x):
+        if torch.cuda.is_current_stream_capturing():
+            held.clear()
+            held.extend([] for _ in range(500_000))  # Enough to start a full collection.
+        return 2 * x
+
+    call = GraphedCall(double, CUDA)
+    assert [call(None, torch.tensor(n)).item() for n in range(5)] == [0, 2, 4, 6, 8]
+
+
+def test_adapting_copies_leave_nothing_on_the_gpu():
+    agent = tiny_agent(Beacon, method="pad", **UNCOMPILED)
+    agent.evaluate(episodes=2)
+    gc.collect()
+    gc.disable()
+    try:
+        before = torch.cuda.memory_allocated()
+        agent.evaluate(episodes=2)
+        assert torch.cuda.memory_allocated() == before
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize(("first", "second"), [("cuda", "cpu"), ("cpu", "cuda"), ("cuda", "cuda")])
+def test_a_checkpoint_goes_on_learning_on_either_device(first, second, tmp_path):
+    settings = {"discount": 0.5, "frame_stack": 1, "engine": {"compile": "off"}}
+    tiny_agent(Beacon, device=first, **settings).learn(500).save(tmp_path / "agent")
+    agent = Agent.load(tmp_path / "agent", Beacon, second).learn(30)
+    assert agent.evaluate().mean_return > 7
+
+
+@pytest.mark.parametrize("env_id", ["dmc/walker-walk", "drive/highway"])
+def test_cuda_draws_what_the_cpu_draws(env_id):
     pictures = []
     for device in ("cpu", "cuda"):
-        env = unswayed.make("dmc/walker-walk", device=device)
+        env = unswayed.make(env_id, device=device)
         env.reset(seed=0)
-        pictures.append(env.step(np.ones(6))[0].astype(int))
+        pictures.append(env.step(env.action_space.high / 2)[0].astype(int))
     assert np.abs(pictures[0] - pictures[1]).mean() < 1
+
+
+@pytest.mark.parametrize("compiling", ["off", "on"])
+def test_a_run_on_the_cpu_takes_nothing_on_the_gpu(compiling):
+    program = f"""
+import torch, unswayed
+settings = dict(warmup_steps=16, eval_episodes=1, engine={{"compile": "{compiling}"}})
+unswayed.Agent("demo/chase", method="none", device="cpu", **settings).learn(24)
+print(torch.cuda.is_initialized(), torch._C._cuda_hasPrimaryContext(0))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout.split() == ["False", "False"], done.stderr
+
+
+def test_the_commands_work_on_a_gpu(tmp_path, capsys):
+    run = str(tmp_path / "run")
+    flags = ["--out", run, "--frames", "600", "--eval-episodes", "2"]
+    assert main(["doctor", "--json", *flags]) == 0
+    findings = json.loads(capsys.readouterr().out)["findings"]
+    assert [f["level"] for f in findings if f["check"] == "updates"] == ["ok"]
+    assert main(["train", *flags]) == 0
+    assert "CUDA graphs" in capsys.readouterr().out
+    assert main(["eval", run, "--episodes", "2"]) == 0
+    assert main(["export", run, "--out", str(tmp_path / "policy.onnx")]) == 0
+    assert main(["report", run, "--out", str(tmp_path / "report")]) == 0

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from unswayed.agent import Agent
+from unswayed.checking.agreement import check_agreement
 from unswayed.checking.episodes import Record, check_episodes, check_inputs, check_seeding
 from unswayed.checking.findings import Finding, Level, guarded, in_bytes
 from unswayed.nn.observations import Spec
@@ -24,6 +25,8 @@ def check_run(settings: Settings, out: Path, most_steps: int) -> Iterator[Findin
         (learning,) = guarded("learning", "problem", _buffer(agent))
         yield learning
         trains = learning.level == "ok"
+        if agent.plan.captured:
+            yield from guarded("updates", "problem", check_agreement(agent))
         yield from guarded("env", "problem", _play(agent, trains, most_steps))
         # A run that never evaluates never opens these envs.
         level: Level = "problem" if s.eval_episodes else "warning"
