@@ -86,7 +86,7 @@ def test_an_env_of_ones_own_is_opened_only_when_named(tmp_path):
 def test_carla_and_a_broken_checkpoint_are_skipped(chase, tmp_path, monkeypatch):
     shutil.copytree(chase / "runs", tmp_path / "runs")
     (tmp_path / "runs/a" / CHECKPOINT).write_text("cut off")
-    state = read_checkpoint(tmp_path / "runs/b")
+    state = dict(read_checkpoint(tmp_path / "runs/b"))
     state["settings"] |= {"env": "carla/town04", "background": "none", "test_background": []}
     write_checkpoint(tmp_path / "runs/b" / CHECKPOINT, state)
     monkeypatch.setattr(socket, "socket", None)

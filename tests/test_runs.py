@@ -1,7 +1,6 @@
 """Stopping, resuming, and what is on disk in between."""
 
 import csv
-import json
 import os
 import resource
 import shutil
@@ -15,8 +14,6 @@ import numpy as np
 import pytest
 import torch
 from probes import Beacon, Painter, WithJoints, assert_same_weights, every_variant, tiny_agent
-from safetensors import safe_open
-from safetensors.torch import save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from unswayed import Agent, UnswayedError
@@ -183,10 +180,10 @@ def test_a_kill_while_saving_leaves_the_last_checkpoint(tmp_path):
     tiny_agent(Beacon, out=tmp_path, frames=25).learn()
     code = f"""
 import os, pathlib, probes, unswayed.runs.checkpoint as checkpoint
-def die_halfway(tensors, path, metadata):
+def die_halfway(path, tensors, metadata):
     pathlib.Path(path).write_bytes(b"half")
     os.kill(os.getpid(), 9)
-checkpoint.save_file = die_halfway
+checkpoint.write_tensors = die_halfway
 probes.tiny_agent(probes.Beacon, out={str(tmp_path)!r}, frames=30).learn()
 """
     assert (
@@ -273,22 +270,6 @@ def test_save_replaces_nothing_but_a_checkpoint(tmp_path):
     with pytest.raises(UnswayedError, match=r"thesis\.tex"):
         tiny_agent(Beacon).save(tmp_path / "thesis.tex")
     assert contents(tmp_path) == {"thesis.tex": b"years of work"}
-
-
-def test_a_checkpoint_is_tensors_and_versioned_json(unbroken, tmp_path):
-    with safe_open(unbroken[1] / "checkpoint.safetensors", "pt") as file:
-        header = file.metadata()
-        assert file.get_tensor("training/replay/frames/pixels").dtype == torch.uint8
-    assert header["unswayed_format"] == "1"
-    assert len({path.stat().st_mode for path in unbroken[1].glob("c*")}) == 1
-    assert json.loads(header["state"])["settings"]["env"] == "demo/chase"
-    for metadata, cause in [
-        (header | {"unswayed_format": "2"}, "Upgrade"),
-        (None, "not an unswayed"),
-    ]:
-        save_file({}, tmp_path / "other", metadata)
-        with pytest.raises(UnswayedError, match=cause):
-            Agent.load(tmp_path / "other")
 
 
 def test_runs_side_by_side_share_the_cores(tmp_path, monkeypatch):

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from safetensors.torch import load_file
 
 from unswayed import Agent
 from unswayed.cli import main
@@ -74,6 +76,12 @@ def test_it_loads_with_its_actions_history_and_settings_and_saves_them_again(run
         assert as_logged(agent.history) == logged(run)
         settings = flatten(agent.settings.model_dump(mode="json"))
         assert flatten(saved_settings(run)).items() <= settings.items()
+
+
+def test_saving_it_in_todays_format_keeps_every_tensor(run, tmp_path):
+    Agent.load(run, device="cpu").save(tmp_path / "again")
+    before, after = load_file(run / "checkpoint.safetensors"), load_file(tmp_path / "again")
+    torch.testing.assert_close({name: after[name] for name in before}, before, rtol=0, atol=0)
 
 
 def test_it_goes_on_learning_from_python(run):

@@ -22,7 +22,7 @@ from unswayed.objectives.base import Objective
 from unswayed.own_code import is_own, name_of
 from unswayed.resolution import resolve, unused
 from unswayed.runs.adaptation import AdaptingPolicy
-from unswayed.runs.checkpoint import read_checkpoint, write_checkpoint
+from unswayed.runs.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from unswayed.runs.conditions import Conditions
 from unswayed.runs.evaluation import Evaluation, Evaluator
 from unswayed.runs.fitting import check_fit, spec_of
@@ -246,7 +246,7 @@ class Agent:
             "weights": weights,
             "adapts": self._adapts,
             "history": self.history,
-            "training": self._saved or self.training.state_dict(),
+            "training": self._saved.unread() if self._saved else self.training.state_dict(),
         }
         write_checkpoint(file, state)
 
@@ -259,7 +259,7 @@ class Agent:
             find_device(settings.render_device)
         self._folder = None
         self._folder_saved_at: int | None = None
-        self._saved: dict[str, Any] | None = None
+        self._saved: Checkpoint | None = None
 
     def _build(self, spec: Spec) -> None:
         s = self.settings
@@ -301,10 +301,10 @@ class Agent:
         if self._method is None:
             raise _not_named("method", self.settings.method)
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: Checkpoint) -> None:
         self.networks.load_weights(state["weights"])
         self._adapts |= self._method is None and state["adapts"]
-        self.history, self._saved = state["history"], state["training"]
+        self.history, self._saved = state["history"], state.part("training")
         self._folder_saved_at = self._folder.saved_at() if self._folder else None
 
     def _save_to_folder(self) -> None:

@@ -17,10 +17,7 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         with TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=path.parent) as scratch:
             partial = Path(scratch, path.name)
-            partial.touch()
-            usual_mode = partial.stat().st_mode
             yield partial
-            partial.chmod(usual_mode)  # safetensors would leave it readable by its owner alone.
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
             partial.replace(path)

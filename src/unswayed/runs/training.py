@@ -18,6 +18,7 @@ from unswayed.envs.driving.task import mean_summary
 from unswayed.errors import UnswayedError
 from unswayed.networks import Networks
 from unswayed.nn.observations import Spec
+from unswayed.runs.checkpoint import Checkpoint
 from unswayed.runs.logs import Row
 from unswayed.runs.policy import on_bytes, queued_on_bytes
 from unswayed.runs.randomness import RandomStream
@@ -120,15 +121,20 @@ class Training:
             "random": self._random.state_dict(),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: Checkpoint) -> None:
         self.tally = Tally(**state["tally"])
         self.engine.load_state_dict(state["engine"])
-        self.buffer.load_state_dict(state[self.buffer.name])
+        self._load_buffer(state.part(self.buffer.name))
         self._method.memory = state.get("memory", {})
         self._random.load_state_dict(state["random"])
-        observation = {name: saved.clone() for name, saved in state["observation"].items()}
+        observation = state["observation"]
         if observation and not self.stepper.restore(state["envs"], observation):
             self._cut_episodes()
+
+    def _load_buffer(self, saved: Checkpoint) -> None:
+        """The frames go straight from the file into their slots, as a copy might not fit."""
+        self.buffer.load_state_dict({key: {} if key == "frames" else saved[key] for key in saved})
+        saved.part("frames").read_into(self.buffer.state_dict()["frames"])
 
     def _decide(self) -> Callable[[], Decision]:
         steps = self.tally.steps
