@@ -145,6 +145,27 @@ def test_slurm_options_are_checked_before_submitting(text, cause, monkeypatch):
         on_slurm.Slurm(planning.plan(sweep), sweep.slurm)
 
 
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        ("", []),
+        ("slurm.wckey = 'lab'", ["--wckey=lab"]),
+        ("slurm.additional_parameters.wckey = 'lab'", ["--wckey=lab"]),
+    ],
+)
+def test_a_job_has_a_wckey_only_if_one_is_asked_for(text, flags, tmp_path, monkeypatch):
+    pytest.importorskip("submitit")
+    keep_script = 'cp "$1" submitted.sh; echo Submitted batch job 1'
+    for tool, body in {"sbatch": keep_script, "srun": "", "squeue": ""}.items():
+        Path(tool).write_text(f"#!/bin/sh\n{body}\n")
+        Path(tool).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.setattr(planning, "_bytes_per_step", lambda settings: 0)
+    Path("grid.toml").write_text(f"axes.seed = [0]\n{text}")
+    assert main(["sweep", "grid.toml", "--backend", "slurm", "--detach"]) == 0
+    assert re.findall(r"--wckey\S*", Path("submitted.sh").read_text()) == flags
+
+
 def test_a_dry_run_tells_the_states_apart_and_other_settings_are_refused(capsys):
     sweep = read("settings.frames = 100\naxes.seed = [0, 1, 2, 3]")
     jobs = planning.plan(sweep)

@@ -24,7 +24,8 @@ ARRAY_SIZE = 1000
 SLOWEST_POLL_SECONDS = 30
 TRIES = 3
 """Submissions of a run that bring it no further."""
-DEFAULTS: dict[str, Any] = {"time": 24 * 60, "signal_delay_s": 120}
+# Left to itself submitit adds --wckey=submitit, and a site that enforces keys refuses the job.
+DEFAULTS: dict[str, Any] = {"time": 24 * 60, "signal_delay_s": 120, "wckey": None}
 OURS = {"job_name", "nodes", "ntasks_per_node", "stderr_to_stdout", "use_srun"}
 RESUBMITTED = {"PREEMPTED", "TIMEOUT", "NODE_FAIL", "BOOT_FAIL", "COMPLETED", "FORGOTTEN"}
 ENDED = RESUBMITTED | {"CANCELLED", "FAILED", "OUT_OF_MEMORY", "DEADLINE"}
