@@ -57,8 +57,8 @@ def test_the_example_is_logged_and_resumes_exactly(tmp_path):
     )
     assert whole.networks.method.settings.spread_weight == 2
     assert "slow/loss,slow/change,slow/deviation" in (tmp_path / "train.csv").read_text()
-    with pytest.raises(UnswayedError, match=r"options\.spread_weight is 2 there and None here"):
-        tiny_agent("demo/chase", out=tmp_path, method=SLOW, encoder={"kind": WIDE})
+    with pytest.raises(UnswayedError, match=r"options\.spread_weight is 2 there and 3 here"):
+        tiny_agent("demo/chase", out=tmp_path, **settings | {"options": {"spread_weight": "3"}})
 
 
 def test_the_command_imports_from_the_current_folder_and_only_what_it_is_told_to(tmp_path):

@@ -3,7 +3,6 @@
 import shlex
 import time
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -53,8 +52,8 @@ def sweep(
     ):
         if given and backend not in backends:
             raise UnswayedError(f"{flag} is for --backend {' or '.join(backends)}")
-    grid = read_sweep(file.expanduser())
-    jobs = plan(replace(grid, out=out or grid.out))
+    grid = read_sweep(file.expanduser(), out)
+    jobs = plan(grid)
     missing = [job for job in jobs if not job.finished()]
     if dry_run:
         queued = Slurm(missing, grid.slurm).queued() if missing and backend == "slurm" else set()
@@ -78,7 +77,7 @@ def sweep(
         raise UnswayedError(
             f"{len(failed)} of {len(jobs)} runs failed. The same command tries them again.{causes}"
         )
-    print(f"All are finished. Next: unswayed report {shlex.quote(str(out or grid.out))}")
+    print(f"All are finished. Next: unswayed report {shlex.quote(str(grid.out))}")
 
 
 def run(runner: Machine | Slurm | Ray, jobs: list[Job]) -> None:

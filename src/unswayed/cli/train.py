@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Mapping
 from contextlib import redirect_stderr
 from io import StringIO
 from pathlib import Path
@@ -20,7 +21,7 @@ from unswayed.envs import scenery_of
 from unswayed.envs.backgrounds import Background
 from unswayed.envs.driving.weather import TRAINING_WEATHER
 from unswayed.envs.own.ids import EnvId, is_built_in, label_of
-from unswayed.resolution import read_settings_file, resolve
+from unswayed.resolution import read_settings_file, resolve_as_new, resumed
 from unswayed.runs.checkpoint import FILE_NAME
 from unswayed.runs.interrupts import Interrupted
 from unswayed.runs.logs import latest_returns
@@ -78,13 +79,21 @@ def parse(arguments: list[str]) -> tuple[Settings, Path]:
     if not folder and named.get("start_from"):
         folder = tuning_folder(named)
     folder = folder and folder.expanduser()
-    defaults = resolve(named, out=folder)
 
+    def over(saved: Mapping[str, Any]) -> Settings:
+        return with_flags(resolve_as_new(saved, named, out=folder), arguments)
+
+    new = over({})
+    out = folder or default_folder(new)
+    return resumed(new, out, over), out
+
+
+def with_flags(defaults: Settings, arguments: list[str]) -> Settings:
     def command(
         out: Path | None = None,
         config: Path | None = None,
         settings: Annotated[Settings, tyro.conf.arg(name="")] = defaults,
-    ) -> tuple[Settings, Path]:
+    ) -> Settings:
         """Train an agent. The same command on the same folder resumes.
 
         Args:
@@ -92,8 +101,7 @@ def parse(arguments: list[str]) -> tuple[Settings, Path]:
             config: A TOML file of settings. It overrides the preset, and flags override it.
         """
         settled = {name: getattr(defaults, name) for name in (*LISTS, "start_from")}
-        settings = settings.model_copy(update=settled)
-        return settings, folder or default_folder(settings)
+        return settings.model_copy(update=settled)
 
     # A group of settings is built within tyro, which would draw a box around pydantic's words.
     said = StringIO()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from unswayed.errors import UnswayedError, unknown
-from unswayed.resolution import read_settings_file, resolve
+from unswayed.resolution import read_settings_file, resolve_as_new, resumed
 from unswayed.settings import Settings, flatten
 from unswayed.sweeps.names import run_name
 
@@ -26,7 +26,8 @@ class Sweep:
     slurm: dict[str, Any]
 
 
-def read_sweep(path: Path) -> Sweep:
+def read_sweep(path: Path, out: Path | None = None) -> Sweep:
+    """`out` overrides the file's. Runs that have begun there keep their own settings."""
     file = read_settings_file(path)
     for key in file.keys() - {"out", *TABLES}:
         if key in Settings.model_fields:
@@ -35,23 +36,34 @@ def read_sweep(path: Path) -> Sweep:
     fixed, axes, variants, slurm = (_table(file.get(name, {}), name) for name in TABLES)
     if not (fixed or axes or variants):
         raise UnswayedError(f"{path} names no runs. Give it [settings], [axes] or [variants.NAME].")
-    out = file.get("out", f"runs/{path.stem}")
-    if not (isinstance(out, str) and out):
-        raise UnswayedError(f"out must be a folder's name in quotes, got {out!r}")
+    usual = file.get("out", f"runs/{path.stem}")
+    if not (isinstance(usual, str) and usual):
+        raise UnswayedError(f"out must be a folder's name in quotes, got {usual!r}")
+    out = out or Path(usual)
     runs: dict[str, Settings] = {}
     named: dict[str, str] = {}
     for place, changes in _cells(axes, variants):
         name = run_name(place)
         try:
-            settings = resolve(DEFAULTS, _nested(flatten(fixed)), _nested(changes))
+            layers = DEFAULTS, _nested(flatten(fixed)), _nested(changes)
+            new, settings = _resolved(layers, out.expanduser() / name)
         except UnswayedError as error:
             raise UnswayedError(f"{name}: {error}") from None
         if name in runs:
             raise UnswayedError(f"{name} comes twice. Remove the repeated value from its axis.")
-        if (twin := named.setdefault(settings.model_dump_json(), name)) != name:
+        if (twin := named.setdefault(new.model_dump_json(), name)) != name:
             raise UnswayedError(f"{twin} and {name} have the same settings. Remove one.")
         runs[name] = settings
-    return Sweep(Path(out), runs, slurm)
+    return Sweep(out, runs, slurm)
+
+
+def _resolved(layers: tuple[dict[str, Any], ...], folder: Path) -> tuple[Settings, Settings]:
+    """The settings of a new run, and those of the run in `folder` if it has begun."""
+
+    def over(saved: Mapping[str, Any]) -> Settings:
+        return resolve_as_new(saved, *layers, out=folder)
+
+    return (new := over({})), resumed(new, folder, over)
 
 
 def _cells(
