@@ -48,7 +48,8 @@ def test_views_differ_by_sample_agree_within_a_stack_and_spare_their_input(
     assert result.shape == stacks.shape
     if strong != "sliding-overlay":
         torch.testing.assert_close(result, result[:, :3].repeat(1, depth, 1, 1))
-    assert len(result.unique(dim=0)) > (1 if strong in ("grayscale", "flip", "rotate") else 12)
+    few = strong in ("grayscale", "flip", "vertical-flip", "rotate")
+    assert len(result.unique(dim=0)) > (1 if few else 12)
     if strong != "random-convolution":
         assert 0 <= result.min() <= result.max() <= 1 + 1e-6
 
@@ -94,6 +95,7 @@ def test_crop_reaches_12_pixels_of_64():
     ("kind", "frame", "outcomes"),
     [
         ("flip", [[1, 2], [3, 4]], [[1, 2, 3, 4], [2, 1, 4, 3]]),
+        ("vertical-flip", [[1, 2], [3, 4]], [[1, 2, 3, 4], [3, 4, 1, 2]]),
         ("rotate", [[1, 2], [3, 4]], [[1, 2, 3, 4], [2, 4, 1, 3], [3, 1, 4, 2], [4, 3, 2, 1]]),
         ("rotate", [[1, 2, 3]], [[1, 2, 3], [3, 2, 1]]),
     ],
@@ -137,6 +139,25 @@ def test_convolution_gives_each_sample_its_own_xavier_filter():
     torch.testing.assert_close(augmentations.convolution(frames, filters), expected)
     xavier = torch.cat([torch.nn.init.xavier_normal_(torch.empty(3, 3, 3, 3)) for _ in range(300)])
     assert filters.std().item() == pytest.approx(xavier.std().item(), rel=0.03)
+
+
+def test_sveas_convolution_pads_with_the_edge_and_ends_in_a_sigmoid():
+    frames = torch.tensor([[0.0, 0.5], [1.0, 0.5]]).expand(1, 2, 3, 2, 2)
+    filters = torch.zeros(1, 3, 3, 3, 3)
+    filters[0, 0, 0, 1, 0] = 2  # Red is twice the pixel to the left.
+    filters[0, 1, 2, 2, 1] = -2  # Green is minus twice the pixel below.
+    red, green = [[0.5, 0.5], [0.881, 0.881]], [[0.119, 0.269], [0.119, 0.269]]
+    expected = torch.tensor([red, green, [[0.5, 0.5], [0.5, 0.5]]]).expand_as(frames)
+    result = augmentations.sigmoid_convolution(frames, filters)
+    torch.testing.assert_close(result, expected, atol=1e-3, rtol=0)
+
+
+def test_sveas_filters_are_standard_normal():
+    torch.manual_seed(0)
+    # On a flat frame of 0.2, a logit is 0.2 times the sum of 27 weights.
+    flat = torch.full((1000, 3, 2, 2), 51, dtype=torch.uint8)
+    logits = view(flat, "sigmoid-convolution").logit()
+    assert (logits.mean().item(), logits.std().item()) == pytest.approx((0, 1.04), abs=0.05)
 
 
 def test_cutout_is_a_box_of_10_to_29_pixels_anywhere_in_the_frame():

@@ -38,7 +38,7 @@ from unswayed.envs.driving.simulator import (  # noqa: E402
     Control,
     Place,
 )
-from unswayed.envs.driving.weather import Weather  # noqa: E402
+from unswayed.envs.driving.weather import CLIMATES, Weather  # noqa: E402
 from unswayed.errors import SimulatorLost, UnswayedError  # noqa: E402
 
 SETTINGS = CarlaSettings(host="stand-in.invalid", port=2345, traffic_port=8765, timeout=0.02)
@@ -300,6 +300,17 @@ def test_a_collision_later_than_the_pictures_counts_on_the_next_tick(server, sim
     server.hits = {server.frame + 1: [(3, 4, 0)]}
     server.delays = lambda sensor, frame: [0 if is_camera(sensor) else 1]
     assert [simulator.tick(0, COAST).impulse for _ in range(3)] == [0, 5, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("changing", (70, 70, 70, 0)), ("dbc", (80, 0, 0, 40))]
+)
+def test_rain_wets_the_road_except_in_dbcs_weather(server, simulator, name, expected):
+    simulator.set_weather(0, CLIMATES[name].at(np.zeros(4), seconds=0))
+    simulator.reset(0, 0)
+    w = server.weather
+    shown = w.precipitation, w.precipitation_deposits, w.wetness, w.wind_intensity
+    assert shown == pytest.approx(expected)
 
 
 def test_weather_reaches_the_next_picture_and_leaves_the_dynamics(server, simulator):

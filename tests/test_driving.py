@@ -101,9 +101,9 @@ def test_a_step_averages_its_ticks_and_the_summary_counts_each_contact_once():
         batch.step([[0, 0]])
 
 
-@pytest.mark.parametrize("climate", CLIMATES.values(), ids=CLIMATES)
-def test_weather_drifts_smoothly_within_its_climate_during_and_across_episodes(climate):
-    simulator = Scripted()
+@pytest.mark.parametrize("name", ["changing", "clear", "dusk", "storm"])
+def test_weather_drifts_smoothly_within_its_climate_during_and_across_episodes(name):
+    simulator, climate = Scripted(), CLIMATES[name]
     batch = DrivingBatch(simulator, climate, 2)
     for seed in (0, *[None] * 6):
         play(batch, lambda: [0, 1], seed)
@@ -113,9 +113,35 @@ def test_weather_drifts_smoothly_within_its_climate_during_and_across_episodes(c
     assert (np.ptp(weathers, axis=0) >= 0.7 * span).all()
 
 
-def test_only_dusk_and_storm_are_unseen_from_the_training_weather():
-    overlapping = {name for name, other in CLIMATES.items() if other.overlaps(CLIMATES["changing"])}
-    assert overlapping == {"changing", "clear"}
+@pytest.mark.parametrize(
+    ("seconds", "expected"),
+    [
+        (0, Weather(90, 0, 0, 0, wind=0.05)),
+        (10, Weather(89.553, 5, 0.16, 0, wind=0.05)),
+        (25, Weather(87.237, 12.5, 0.55, 0.15, wind=0.4)),
+        (60, Weather(75.073, 30, 0.6, 0.8, wind=0.4)),
+        (200, Weather(20.06, 100, 0, 0, wind=0.05)),
+    ],
+)
+def test_dbcs_storm_gathers_and_passes_while_the_sun_sinks(seconds, expected):
+    # DBC starts at noon, with the storm's number rising from -50.
+    phases = np.array([0, 0, 11 / 14, 0])
+    assert CLIMATES["dbc"].at(phases, seconds) == pytest.approx(expected, abs=1e-3)
+
+
+def test_dbcs_weather_is_dry_five_sevenths_of_the_time_and_never_wets_the_road():
+    climate, phases = CLIMATES["dbc"], np.random.default_rng(0).random(4)
+    weathers = np.array([climate.at(phases, seconds) for seconds in range(3500)])
+    assert ((climate.low <= weathers) & (weathers <= climate.high)).all()
+    *_, cloud, rain, wetness, _ = weathers.T
+    assert (cloud.max(), rain.max(), wetness.max()) == (0.6, 0.8, 0)
+    assert (rain == 0).mean() == pytest.approx(5 / 7, abs=0.005)
+
+
+@pytest.mark.parametrize("training", ["changing", "dbc"])
+def test_only_dusk_and_storm_are_unseen_from_the_training_weather(training):
+    overlapping = {name for name, other in CLIMATES.items() if other.overlaps(CLIMATES[training])}
+    assert overlapping == {"changing", "dbc", "clear"}
 
 
 @given(along=st.floats(-3000, 3000), offset=st.floats(-9, 9), error=st.floats(-2, 2))

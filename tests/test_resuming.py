@@ -132,3 +132,26 @@ def test_a_folder_alone_imports_no_code(settings, name):
 def test_nothing_is_said_when_the_command_names_all_that_the_run_has(warnings):
     parse(saved_run("sac", DEFAULT_FOLDER)[1:])
     assert warnings == []
+
+
+def test_a_run_in_the_weather_that_paper_used_to_have_is_found_without_out():
+    command = ["--env", "drive/highway", "--preset", "paper"]
+    settings, new = parse(command)
+    assert (settings.weather, new.name) == ("dbc", "drive-highway-spd-paper-dbc-seed0")
+    old = "runs/drive-highway-spd-paper-changing-seed0"
+    begun(old, env="drive/highway", preset="paper", weather="changing")
+    settings, folder = parse(command)
+    assert (settings.weather, folder) == ("changing", Path(old))
+    assert parse([*command, "--weather", "dbc"])[1] == new
+    new.mkdir()
+    assert parse(command)[1] == new
+
+
+def test_settings_newer_than_a_run_keep_their_defaults_and_not_papers():
+    named = {"preset": "paper", "method": "svea"}
+    file = begun("run", **named) / "config.json"
+    config = json.loads(file.read_text())
+    del config["settings"]["svea"]
+    file.write_text(json.dumps(config))
+    assert resolve(named, out=Path("run")).svea.augmentations == ("random-convolution",)
+    assert resolve(named, out=Path("new")).svea.augmentations == ("sigmoid-convolution",)

@@ -86,7 +86,8 @@ def test_changing_the_method_changes_nothing_but_its_own_settings(preset, env, l
     plain = resolve(given, {"method": "none"}).model_dump()
     for method in METHODS:
         changed = resolve(given, {"method": method}).model_dump()
-        assert {name for name in plain if plain[name] != changed[name]} <= {"method", method}
+        group = method.removeprefix("ucb-")
+        assert {name for name in plain if plain[name] != changed[name]} <= {"method", group}
 
 
 def test_settings_of_a_learner_that_is_not_in_use_are_pointed_out():

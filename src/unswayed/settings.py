@@ -28,6 +28,7 @@ from unswayed.objectives.curl import CURLSettings
 from unswayed.objectives.drac import DrACSettings
 from unswayed.objectives.pad import PADSettings
 from unswayed.objectives.rair import RAIRSettings
+from unswayed.objectives.regularisers import SVEASettings
 from unswayed.objectives.soda import SODASettings
 from unswayed.objectives.spd import SPDSettings
 from unswayed.own_code import name_of
@@ -75,7 +76,7 @@ class Settings(Section):
     test_levels: tuple[UnseenLevels, ...] | None = None
     """Procgen: the levels to evaluate on, beside those. By default test."""
     weather: str | None = None
-    """Driving: changing (the default), clear, dusk or storm."""
+    """Driving: changing, dbc, clear, dusk or storm. By default changing, or dbc under paper."""
     test_weather: tuple[str, ...] | None = None
     """Driving: unseen weathers to evaluate in. By default dusk and storm."""
     reward: Reward = "speed"
@@ -153,6 +154,7 @@ class Settings(Section):
     curl: CURLSettings = CURLSettings()
     soda: SODASettings = SODASettings()
     pad: PADSettings = PADSettings()
+    svea: SVEASettings = SVEASettings()
     drac: DrACSettings = DrACSettings()
     options: dict[str, str | bool | int | float] = {}  # noqa: RUF012 (Pydantic copies it.)
     """The settings of a method of your own, as NAME VALUE pairs."""

@@ -38,7 +38,7 @@ def distance(
     Args:
         runs: Run folders or checkpoints, all of one driving env.
         relative_to: The run whose distances count as 1. By default the first.
-        weather: What the sceneries are drawn from: changing, clear, dusk or storm.
+        weather: What the sceneries are drawn from: changing, dbc, clear, dusk or storm.
         sceneries: How many each state is drawn under.
         encoder: The runs' module:Class, if it is your own.
         carla_host: By default the first run's.

@@ -38,7 +38,7 @@ def evaluate(
         background: none, simple, photos, or a video, an image or a folder. By default the one
             that the agent trained on.
         levels: On Procgen: train (the default), validation, test or full.
-        weather: In driving: changing, clear, dusk or storm. By default that of training.
+        weather: In driving: changing, dbc, clear, dusk or storm. By default that of training.
         episodes: By default as many as in the run's own evaluations.
         video: A new file for a clip of the first episodes.
         adapt: Whether a method that adapts within an episode, as PAD does, may do so.

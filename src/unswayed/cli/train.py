@@ -85,6 +85,10 @@ def parse(arguments: list[str]) -> tuple[Settings, Path]:
 
     new = over({})
     out = folder or default_folder(new)
+    if not (folder or "weather" in named or out.exists()):
+        # A run may have begun before its preset named a weather.
+        earlier = default_folder(new.model_copy(update={"weather": None}))
+        out = earlier if earlier.exists() else out
     return resumed(new, out, over), out
 
 

@@ -58,7 +58,7 @@ def make(
         action_repeat: Simulator frames per step. The default is the SPD paper's.
         device: Where frames are drawn.
         levels: On Procgen: `train` (the default), `validation`, `test` or `full`.
-        weather: In driving: `changing` (the default), `clear`, `dusk` or `storm`.
+        weather: In driving: `changing` (the default), `dbc`, `clear`, `dusk` or `storm`.
         reward: In driving: `speed` or `lane`.
         carla: The server's `host`, `port` and other settings.
         observe: Of an env that is not ours: the keys of its observation to keep.

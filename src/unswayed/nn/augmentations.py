@@ -20,9 +20,11 @@ Kind = Literal[
     "grayscale",
     "color-jitter",
     "random-convolution",
+    "sigmoid-convolution",
     "cutout",
     "cutout-color",
     "flip",
+    "vertical-flip",
     "rotate",
     "overlay",
     "sliding-overlay",
@@ -46,15 +48,18 @@ def augmentations(
     """By kind. The reach is down and across. `overlays` are bytes, (count, 3, height, width)."""
     shifting = Augmentation(partial(draw_shift, reach=shift_reach), move, on_bytes=True)
     still = Augmentation(lambda stacks: (), lambda stacks: stacks, on_bytes=True)
+    draw_half = partial(draw_chosen, share=0.5)
     kinds = {
         "shift": shifting if any(shift_reach) else still,
         "crop": Augmentation(draw_crop, move, on_bytes=True),
         "grayscale": Augmentation(partial(draw_chosen, share=grayscale_probability), grayscale),
         "color-jitter": Augmentation(draw_jitter, jitter),
         "random-convolution": Augmentation(draw_convolution, convolution),
+        "sigmoid-convolution": Augmentation(draw_filters, sigmoid_convolution),
         "cutout": Augmentation(partial(draw_cutout, coloured=False), cutout),
         "cutout-color": Augmentation(partial(draw_cutout, coloured=True), cutout),
-        "flip": Augmentation(partial(draw_chosen, share=0.5), flip, on_bytes=True),
+        "flip": Augmentation(draw_half, flip, on_bytes=True),
+        "vertical-flip": Augmentation(draw_half, partial(flip, axis=2), on_bytes=True),
         "rotate": Augmentation(draw_rotation, move, on_bytes=True),
     }
     if overlays is not None:
@@ -96,17 +101,27 @@ def draw_chosen(stacks: Tensor, share: float) -> tuple[Tensor]:
     return (_uniform(stacks, 0, 1) < share,)
 
 
-def flip(stacks: Tensor, chosen: Tensor) -> Tensor:
-    return torch.where(chosen[:, 0], stacks.flip(3), stacks)
+def flip(stacks: Tensor, chosen: Tensor, axis: int = 3) -> Tensor:
+    return torch.where(chosen[:, 0], stacks.flip(axis), stacks)
 
 
 def grayscale(frames: Tensor, chosen: Tensor) -> Tensor:
     return torch.where(chosen, _luma(frames), frames)
 
 
+def draw_filters(stacks: Tensor) -> tuple[Tensor]:
+    return (torch.randn(len(stacks), 3, 3, 3, 3, device=stacks.device),)
+
+
 def draw_convolution(stacks: Tensor) -> tuple[Tensor]:
     xavier = math.sqrt(2 / (27 + 27))
-    return (xavier * torch.randn(len(stacks), 3, 3, 3, 3, device=stacks.device),)
+    return (xavier * draw_filters(stacks)[0],)
+
+
+def sigmoid_convolution(frames: Tensor, weights: Tensor) -> Tensor:
+    """SVEA's. The frame is padded with its edge, so the result has no border."""
+    padded = F.pad(frames.flatten(1, 2), (1, 1, 1, 1), mode="replicate").unflatten(1, (-1, 3))
+    return convolution(padded, weights)[..., 1:-1, 1:-1].sigmoid()
 
 
 def convolution(frames: Tensor, weights: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ The learner reads clean frames. A penalty holds its policy and value the same on
 """
 
 import math
+from dataclasses import replace
 from statistics import fmean
 from typing import Any, ClassVar
 
@@ -12,6 +13,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from unswayed.engine.stages import Batch, Loss, Penalty
+from unswayed.nn.augmentations import Kind
 from unswayed.objectives.base import Objective, Parts
 from unswayed.section import Section
 
@@ -25,6 +27,20 @@ class DrACSettings(Section):
     """UCB-DrAC: the weight of an augmentation's bonus for being seldom tried."""
     window: PositiveInt = Field(default=10, le=10**6)
     """UCB-DrAC: how many of an augmentation's latest returns make up its value."""
+    arms: tuple[Kind, ...] = Field(
+        default=(
+            "crop",
+            "grayscale",
+            "cutout",
+            "cutout-color",
+            "flip",
+            "rotate",
+            "random-convolution",
+            "color-jitter",
+        ),
+        min_length=1,
+    )
+    """UCB-DrAC: the augmentations that it picks from, unless --augmentation is given."""
 
 
 def value_gap(clean: Tensor, augmented: Tensor) -> Tensor:
@@ -56,20 +72,12 @@ class DrAC(Objective):
 
 
 class UCBDrAC(DrAC):
-    default_augmentations = (
-        "crop",
-        "grayscale",
-        "cutout",
-        "cutout-color",
-        "flip",
-        "rotate",
-        "random-convolution",
-        "color-jitter",
-    )
+    default_augmentations = ()
 
     def __init__(self, parts: Parts, settings: DrACSettings) -> None:
-        super().__init__(parts, settings)
-        arms: dict[str, Any] = {kind: {"returns": [], "picks": 0} for kind in parts.augmentations}
+        kinds = parts.augmentations or settings.arms
+        super().__init__(replace(parts, augmentations=kinds), settings)
+        arms: dict[str, Any] = {kind: {"returns": [], "picks": 0} for kind in kinds}
         self.memory = {"arms": arms, "chosen": None}
 
     def rollout_ended(self, mean_return: float) -> None:

@@ -1,7 +1,13 @@
 """Methods that only say which views the learner reads."""
 
+from dataclasses import replace
+
+from pydantic import Field
+
 from unswayed.engine.stages import Reading, View
-from unswayed.objectives.base import Objective
+from unswayed.nn.augmentations import Kind
+from unswayed.objectives.base import Objective, Parts
+from unswayed.section import Section
 
 
 class Plain(Objective):
@@ -32,11 +38,23 @@ class DrQ(Objective):
         )
 
 
+class SVEASettings(Section):
+    """Stabilized Q-Value Estimation under Augmentation."""
+
+    augmentations: tuple[Kind, ...] = Field(default=("random-convolution",), min_length=1)
+    """The strong kinds, unless --augmentation is given. Each update uses one."""
+
+
 class SVEA(Objective):
     """Hansen et al., 2021: the critic fits one weak target on a weak and on a strong view."""
 
+    Settings = SVEASettings
     needs = "critic"
-    default_augmentations = ("random-convolution",)
+    default_augmentations = ()
+
+    def __init__(self, parts: Parts, settings: SVEASettings) -> None:
+        kinds = parts.augmentations or settings.augmentations
+        super().__init__(replace(parts, augmentations=kinds), settings)
 
     def reading(self) -> Reading:
         return Reading((self.weak(), self.strong()), (self.weak("bootstrap"),), weight=0.5)

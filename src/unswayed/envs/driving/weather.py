@@ -1,5 +1,6 @@
 """Sun, cloud and rain. A climate bounds them, and they drift within it."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from unswayed.errors import unknown
 PERIODS = np.array([130.0, 310, 170, 70])
 """Seconds in a cycle of each part. They share no factor but ten, so the parts meet in every way."""
 TRAINING_WEATHER = "changing"
-"""The default, and the paper's."""
+"""The default, where a preset names no other."""
 
 
 class Weather(NamedTuple):
@@ -20,6 +21,9 @@ class Weather(NamedTuple):
     cloud: float
     """From 0 to 1, as is the rain."""
     rain: float
+    wetness: float = 0.0
+    """Of the road, from 0 to 1, as is the wind. Only CARLA draws these two."""
+    wind: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -36,20 +40,40 @@ class Climate:
 
     def at(self, phases: np.ndarray, seconds: float) -> Weather:
         """`phases` holds a share of a cycle for each part."""
-        share = np.abs(2 * ((phases + seconds / PERIODS) % 1) - 1)
+        share = _zigzag(phases + seconds / PERIODS)
         share[2:] = np.sort(share[2:])[::-1]  # Rain needs cloud.
-        return Weather(*(self.low + share * np.subtract(self.high, self.low)).tolist())
+        low, high = self.low[:4], self.high[:4]
+        altitude, azimuth, cloud, rain = (low + share * np.subtract(high, low)).tolist()
+        return Weather(altitude, azimuth, cloud, rain, wetness=rain)
 
     def overlaps(self, other: "Climate") -> bool:
         return bool((np.maximum(self.low, other.low) <= np.minimum(self.high, other.high)).all())
 
 
+class DBCClimate(Climate):
+    """The cycle of DBC (Zhang et al., 2021), at the speed that it trains with."""
+
+    def at(self, phases: np.ndarray, seconds: float) -> Weather:
+        altitude = 55 + 35 * math.cos(2 * math.pi * phases[0] + 0.016 * seconds)
+        azimuth = (360 * float(phases[1]) + 0.5 * seconds) % 360
+        # One number sets cloud and rain. It runs between -250 and 100, at 2.6 a second.
+        storm = -250 + 350 * float(_zigzag(phases[2] + 2.6 * seconds / 700))
+        cloud, rain = min(max(storm + 40, 0), 60), min(max(storm, 0), 80)
+        return Weather(altitude, azimuth, cloud / 100, rain / 100, wind=0.4 if cloud > 20 else 0.05)
+
+
+def _zigzag(cycles: np.ndarray) -> np.ndarray:
+    """Falls from 1 to 0 and rises again in each cycle."""
+    return np.abs(2 * (cycles % 1) - 1)
+
+
 CLIMATES = {
     climate.name: climate
     for climate in (
-        Climate(TRAINING_WEATHER, Weather(20, 0, 0, 0), Weather(90, 360, 0.9, 0.7)),
+        Climate(TRAINING_WEATHER, Weather(20, 0, 0, 0), Weather(90, 360, 0.9, 0.7, 0.7)),
+        DBCClimate("dbc", Weather(20, 0, 0, 0), Weather(90, 360, 0.6, 0.8, 0, 0.4)),
         Climate("clear", Weather(20, 0, 0, 0), Weather(90, 360, 0.3, 0)),
         Climate("dusk", Weather(3, 0, 0, 0), Weather(10, 360, 0.5, 0)),
-        Climate("storm", Weather(20, 0, 0.95, 0.85), Weather(90, 360, 1, 1)),
+        Climate("storm", Weather(20, 0, 0.95, 0.85, 0.85), Weather(90, 360, 1, 1, 1)),
     )
 }

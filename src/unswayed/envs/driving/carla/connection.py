@@ -90,12 +90,13 @@ class Connection:
 
 def weather_parameters(weather: Weather) -> carla.WeatherParameters:
     """CARLA's weather is only drawn: neither puddles nor wetness change a tyre's grip."""
-    altitude, azimuth, cloud, rain = map(float, weather)
+    altitude, azimuth, cloud, rain, wetness, wind = map(float, weather)
     return carla.WeatherParameters(
         sun_altitude_angle=altitude,
         sun_azimuth_angle=azimuth,
         cloudiness=100 * cloud,
         precipitation=100 * rain,
-        precipitation_deposits=100 * rain,
-        wetness=100 * rain,
+        precipitation_deposits=100 * wetness,
+        wetness=100 * wetness,
+        wind_intensity=100 * wind,
     )
