@@ -156,6 +156,14 @@ def test_a_recording_with_no_length_in_its_header_loads(tmp_path):
     assert numbers(load(file)) == list(range(30))
 
 
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
+    file = encode(tmp_path / "a.mkv", numbered(30))
+    content = file.read_bytes()
+    assert b"Lavf" in content  # The start of the tag that names the encoder.
+    file.write_bytes(content.replace(b"Lavf", "café".encode("latin-1")))
+    assert numbers(load(file)) == list(range(30))
+
+
 def cut(file):
     file.write_bytes(file.read_bytes()[: file.stat().st_size * 5 // 8])
     return file
@@ -169,7 +177,7 @@ def test_a_cut_off_file_gives_what_decodes_and_says_so_once(tmp_path, notices):
     assert 10 < len(part) < 40
     assert np.array_equal(part[:-1], whole[: len(part) - 1])
     load(file, size=16)
-    assert [str(file) in notice.message for notice in notices] == [True]
+    assert [str(file) in notice.getMessage() for notice in notices] == [True]
 
 
 def test_all_unreadable_files_are_named_at_once(tmp_path):
@@ -192,7 +200,7 @@ def test_files_that_are_passed_over_are_mentioned_unless_they_are_notes(tmp_path
         (tmp_path / name).write_text("other")
     load(tmp_path)
     (notice,) = notices
-    assert f"{tmp_path}: 2 .heic. To use them, convert" in notice.message
+    assert f"{tmp_path}: 2 .heic. To use them, convert" in notice.getMessage()
 
 
 def test_linked_folders_are_followed_once(tmp_path):
@@ -285,7 +293,7 @@ def test_a_copy_is_found_however_it_was_saved_and_other_clips_are_not(tmp_path, 
         file = encode(tmp_path / name, list(map(np.asarray, frames)), codec)
         assert train.overlaps(Background.parse(str(file)), 84)
         assert Background.parse(str(file)).overlaps(train, 84)
-        assert notices[-1].message == f"{file} shows the same pictures as {train.source}/3.mp4"
+        assert notices[-1].getMessage() == f"{file} shows the same pictures as {train.source}/3.mp4"
 
 
 def test_one_noisy_copy_is_found_among_thousands_of_pictures():

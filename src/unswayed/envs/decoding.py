@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from itertools import chain, compress, groupby, islice, repeat
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -21,6 +22,12 @@ REORDERING = 16
 """The most packets by which a codec stores a frame later than it is shown."""
 FULL_HD = 1920 * 1088
 UPRIGHT = (False, 1, 1)
+
+PYAV = int(av.__version__.partition(".")[0])
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if PYAV < 19 else {}
+"""Before 19, PyAV must be told to accept a file whose tags are not UTF-8."""
+ONE_THREAD: dict[str, Any] = {"threads": 1} if PYAV >= 17 else {}
+"""Since 17 it scales on a pool of threads, which costs more than a small frame does."""
 
 
 def sides(size: Size) -> tuple[int, int]:
@@ -64,7 +71,7 @@ class Video:
     def frames(self, size: Size, share: int, work: float = np.inf) -> Iterator[np.ndarray]:
         """At most `share` frames, and fewer if that is more than `work` of the file's pixels."""
         with self._open() as (stream, packets):
-            pixels = max(1, stream.width * stream.height)
+            pixels = max(1, _pixels(stream))
             share = int(np.clip(work / pixels, 1, share))
             if share <= PASSAGE:
                 frames = self._decode(stream, packets)
@@ -78,13 +85,14 @@ class Video:
     @contextmanager
     def _open(self) -> Iterator[tuple[av.VideoStream, Iterator[av.Packet]]]:
         # An open file, because FFmpeg reads some names as patterns or network addresses.
-        with self._file.open("rb") as file, av.open(file, "r", metadata_errors="ignore") as opened:
+        with self._file.open("rb") as file, av.open(file, "r", **ANY_TAGS) as opened:
             stream = opened.streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                 raise ValueError("it holds no pictures")
-            stream.thread_type, stream.thread_count = "AUTO", self._threads
-            if stream.width * stream.height > FULL_HD:  # Shrinking hides the blocks.
-                stream.codec_context.options = {"skip_loop_filter": "all"}
+            codec = stream.codec_context
+            codec.thread_type, codec.thread_count = "AUTO", self._threads
+            if _pixels(stream) > FULL_HD:  # Shrinking hides the blocks.
+                codec.options = {"skip_loop_filter": "all"}
             # PyAV crashes if a half-read demuxer outlives its container.
             with closing(self._packets(opened, stream)) as packets:
                 yield stream, packets
@@ -134,6 +142,10 @@ class Video:
             start += count
 
 
+def _pixels(stream: av.VideoStream) -> int:
+    return stream.codec_context.width * stream.codec_context.height
+
+
 def _shrink(
     stream: av.VideoStream, frames: Iterator[av.VideoFrame], size: Size
 ) -> Iterator[np.ndarray]:
@@ -143,7 +155,7 @@ def _shrink(
     for frame in frames:
         transposed, down, across = turn = turn or _orientation(frame)
         height, width = sides(size)[:: -1 if transposed else 1]
-        small = scaler.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
+        small = scaler.reformat(frame, width, height, "rgb24", interpolation="AREA", **ONE_THREAD)
         pixels = small.to_ndarray()
         yield (pixels.swapaxes(0, 1) if transposed else pixels)[::down, ::across]
 

@@ -32,7 +32,7 @@ def write_clip(path: Path, evaluation: Evaluation) -> None:
             CLIP_CODECS[path.suffix.lower()], rate, {"preset": "veryfast"}
         )
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = zoom * height, zoom * width
+        stream.codec_context.height, stream.codec_context.width = zoom * height, zoom * width
         for picture in evaluation.clip:
             frame = av.VideoFrame.from_ndarray(picture.repeat(zoom, 0).repeat(zoom, 1), "rgb24")
             container.mux(stream.encode(frame))
