@@ -4,6 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
@@ -15,6 +16,7 @@ RETRIES = 20
 """Of a task whose worker or node was lost. Each resumes from the run's checkpoint."""
 OBJECT_STORE_BYTES = 80 * 2**20
 """Ray's least. Runs pass nothing through it, and by default it takes a third of the memory."""
+DEVICE_SETTINGS = ("device", "render_device")
 
 
 class Ray:
@@ -74,8 +76,9 @@ class Ray:
                 )
 
     def _needs(self, job: Job, resources: dict[str, float]) -> dict[str, Any]:
-        device = job.settings["device"]
-        gpu = device.startswith("cuda") or (device == "auto" and "GPU" in resources)
+        gpu = bool(_asking_for_cuda(job)) or (
+            job.settings["device"] == "auto" and "GPU" in resources
+        )
         cores, memory = job.threads, job.memory
         if self._address == "local":  # A cluster may grow, but here a task would wait for ever.
             if gpu and "GPU" not in resources:
@@ -90,10 +93,16 @@ class Ray:
         }
 
 
+def _asking_for_cuda(job: Job) -> list[str]:
+    return [name for name in DEVICE_SETTINGS if str(job.settings[name]).startswith("cuda")]
+
+
 def _in_ray(job: Job) -> None:
     """The run has a process of its own, so it saves even if Ray kills this one."""
     if not job.log.parent.is_dir():
         raise UnswayedError(f"this node does not see {job.out}. Put --out on a shared disk.")
+    # Ray chooses the task's one GPU, and whichever that is, the task sees it as the first.
+    job = replace(job, settings=job.settings | dict.fromkeys(_asking_for_cuda(job), "cuda:0"))
     child = Child(job, os.environ.get("CUDA_VISIBLE_DEVICES"))
     try:
         while child.alive():
