@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 import unswayed
+from unswayed.cli import main
 from unswayed.envs.control.tasks import TASKS, suite
 
 pytestmark = pytest.mark.skipif(not find_library("OSMesa"), reason="needs libosmesa6")
@@ -65,3 +66,8 @@ def test_pictures_agree_with_opengl(name, tmp_path):
         shape = (kinds == kind) & (ids == number)
         if shape.sum() >= 4 and not name.startswith("dog"):
             assert (~replaced[shape]).mean() > 0.5, f"object {number} of kind {kind} is missing"
+
+
+def test_bench_times_both_simulators_beside_opengl(capsys):
+    assert main(["bench", "--only", "env", "highway", "--rounds", "1"]) == 0
+    assert capsys.readouterr().out.count("x faster") == 2

@@ -1,11 +1,9 @@
 """A step of DeepMind Control, beside dm_control's own renderer."""
 
-import os
-
 import numpy as np
 
+from unswayed.bench.software_opengl import choose_software_opengl
 from unswayed.bench.timing import Measured, time_calls
-from unswayed.errors import UnswayedError
 
 ENV = "dmc/walker-walk"
 
@@ -26,11 +24,8 @@ def ours(rounds: int) -> Measured:
 
 def opengl(rounds: int) -> Measured:
     """The same two frames of physics and one picture, with no background to composite."""
-    os.environ["MUJOCO_GL"] = "osmesa"
-    try:
-        from dm_control import suite
-    except (ImportError, AttributeError) as error:
-        raise UnswayedError("software OpenGL is missing (on Debian: libosmesa6)") from error
+    choose_software_opengl()
+    from dm_control import suite
 
     env = suite.load(*ENV.removeprefix("dmc/").split("-"), task_kwargs={"random": 0})
     env.reset()

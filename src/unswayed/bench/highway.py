@@ -1,16 +1,16 @@
 """A step of drive/highway, beside MuJoCo's own renderer on the same scenes."""
 
-import os
 from collections.abc import Callable
 from itertools import cycle
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
+from unswayed.bench.software_opengl import choose_software_opengl
 from unswayed.bench.timing import Measured, time_calls
 from unswayed.envs.driving.simulator import Control, Place
 from unswayed.envs.driving.task import ACTION_REPEAT
-from unswayed.errors import UnswayedError
+from unswayed.errors import need
 
 if TYPE_CHECKING:
     from unswayed.envs.driving.highway import World
@@ -19,20 +19,14 @@ SIZE = 84
 
 
 def ours(rounds: int) -> Measured:
-    from unswayed.envs.driving.highway import Highway
-
-    highway = Highway(1, SIZE)
+    highway = need("unswayed.envs.driving.highway", "highway").Highway(1, SIZE)
     return _time_steps(highway.worlds[0], highway.draw, rounds)
 
 
 def opengl(rounds: int) -> Measured:
     """Five pictures with shadows, but no sky, haze or rain."""
-    os.environ["MUJOCO_GL"] = "osmesa"
-    try:
-        import mujoco
-        import mujoco.osmesa
-    except (ImportError, AttributeError) as error:
-        raise UnswayedError("software OpenGL is missing (on Debian: libosmesa6)") from error
+    choose_software_opengl()
+    import mujoco
 
     from unswayed.envs.driving.highway import World, stage
 
