@@ -432,7 +432,7 @@ def test_with_no_server_the_error_says_how_to_start_one():
 def test_a_missing_client_names_the_extra(tmp_path, monkeypatch):
     (tmp_path / "carla.py").write_text("raise ImportError('not here')")
     monkeypatch.syspath_prepend(tmp_path)
-    with pytest.raises(UnswayedError, match=r"uv sync --extra carla.*\.\[carla\].*3\.12"):
+    with pytest.raises(UnswayedError, match=r"3\.12.*carla extra.*not here.*run: .*carla"):
         Carla(SETTINGS, 8)
 
 

@@ -15,6 +15,7 @@ from unswayed.checking import machine
 from unswayed.checking.preview import preview
 from unswayed.checking.sheet import draw_sheet
 from unswayed.cli import main
+from unswayed.extras import install_command
 from unswayed.nn.augmentations import Kind
 
 SMALL = [
@@ -217,7 +218,12 @@ def test_what_a_machine_lacks_is_named_with_its_fix_and_stops_nothing(
     monkeypatch.setattr(machine, "EXTRAS", {"ray": "no_such_module"})
     monkeypatch.setattr(machine.av, "codecs_available", machine.av.codecs_available - {"libx264"})
     told = "\n".join(f"{each.level} {each.found} {each.fix}" for each in machine.check_machine())
-    for fix in ("Install g++", "Set TORCHINDUCTOR_CACHE_DIR", '".[ray]"', "PyAV lacks libx264"):
+    for fix in (
+        "Install g++",
+        "Set TORCHINDUCTOR_CACHE_DIR",
+        install_command("ray"),
+        "PyAV lacks libx264",
+    ):
         assert fix in told
     assert "problem" not in told
 

@@ -141,8 +141,9 @@ def test_all_of_the_suite_is_offered():
     assert len(TASKS) == len(suite.ALL_TASKS) + 1
 
 
-def test_making_an_env_is_quiet_and_does_not_load_torch():
-    code = "import sys, unswayed; unswayed.make().reset(); print('torch' in sys.modules)"
+@pytest.mark.parametrize("env_id", ["demo/chase", "dmc/cartpole-swingup"])
+def test_making_an_env_is_quiet_and_does_not_load_torch(env_id):
+    code = f"import sys, unswayed; unswayed.make({env_id!r}).reset(); print('torch' in sys.modules)"
     result = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

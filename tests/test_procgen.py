@@ -130,7 +130,7 @@ def test_train_resume_and_eval(tmp_path, capsys):
 
 def test_a_missing_extra_gives_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "envpool", None)
-    with pytest.raises(UnswayedError, match="--extra procgen"):
+    with pytest.raises(UnswayedError, match=r"procgen extra.*run: .*procgen"):
         unswayed.make("procgen/maze")
 
 

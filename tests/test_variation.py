@@ -1,5 +1,6 @@
 """Changes of camera pose, lighting and object colours."""
 
+import chase_in_mujoco
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -120,9 +121,10 @@ def test_each_episode_and_env_has_its_own_draw_and_it_is_restored(change):
 
 @pytest.mark.parametrize("env_id", ["demo/chase", "dmc/quadruped-fetch", *DOMAINS])
 def test_the_camera_keeps_the_subject_in_view_and_stays_above_the_floor(env_id):
-    simulator = Simulator(TASKS[env_id], 1, None)
+    task = chase_in_mujoco.TASK if env_id == "demo/chase" else TASKS[env_id]
+    simulator = Simulator(task, 1, None)
     model, data = simulator.world
-    scene = Scene(model, TASKS[env_id], 84, True, ["camera"])
+    scene = Scene(model, task, 84, True, ["camera"])
     half_width = np.tan(np.radians(scene.model.cam_fovy[0]) / 2)
     is_subject = ~np.isin(scene.model.geom_type, (0, 1))  # Planes and terrain.
 

@@ -1,10 +1,16 @@
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from itertools import chain
 from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parent.parent
 
@@ -25,3 +31,16 @@ def test_the_wheel_holds_the_whole_package_and_its_help_needs_no_library(tmp_pat
 def files_of(package):
     paths = (path for path in package.rglob("[!.]*") if path.is_file() and path.suffix != ".pyc")
     return {path.relative_to(package) for path in paths}
+
+
+def test_every_library_that_the_source_imports_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    lines = chain(project["dependencies"], *project["optional-dependencies"].values())
+    declared = {Requirement(line).name for line in lines} | {"unswayed"}
+    declared |= {"kornia", "stable-baselines3"}  # References, which bench can do without.
+    source = "\n".join(file.read_text("utf-8") for file in ROOT.glob("src/**/*.py"))
+    imports = re.findall(r"^ *(?:import (\w+)|from (\w+)[\w.]* import )", source, re.MULTILINE)
+    modules = {first or second for first, second in imports} - sys.stdlib_module_names
+    providers = packages_distributions()
+    for module in modules:
+        assert declared & set(map(canonicalize_name, providers.get(module, [module]))), module

@@ -19,15 +19,25 @@ def unknown(what: str, name: str, known: Iterable[str]) -> UnswayedError:
 
 
 def need(module: str, extra: str) -> Any:
-    """Imports a module that comes with one of our extras."""
+    """Imports a module that needs one of our extras, or says how to install that."""
+    from unswayed.extras import install_command, unsuitable  # `unswayed --help` loads no library.
+
+    if clashes := unsuitable(extra):
+        raise UnswayedError(
+            f"the {extra} extra needs {' and '.join(clashes)}. If another package needs what you "
+            f"have, use a separate virtual environment. Otherwise run: {install_command(extra)}"
+        )
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise UnswayedError(f"{error}. To install it: {install_command(extra)}") from error
+        raise UnswayedError(lacking(extra, error)) from error
 
 
-def install_command(extra: str) -> str:
-    return f'in your clone of unswayed, run pip install ".[{extra}]"'
+def lacking(extra: str, error: Exception) -> str:
+    """The message for an import that failed for want of an extra."""
+    from unswayed.extras import install_command
+
+    return f"the {extra} extra is needed ({error}). To install it, run: {install_command(extra)}"
 
 
 class SimulatorLost(UnswayedError):

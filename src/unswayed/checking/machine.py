@@ -5,7 +5,6 @@ import platform
 import shutil
 import sys
 from collections.abc import Iterator
-from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -17,14 +16,12 @@ import torch
 from unswayed.checking.findings import Finding, guarded, in_bytes
 from unswayed.engine.hardware import can_compile
 from unswayed.envs.procgen import TASKS, Levels, ProcgenBatch
-from unswayed.errors import install_command
+from unswayed.extras import EXTRAS, install_command, installed, unsuitable
 from unswayed.memory import available_memory
 from unswayed.runs.pictures import CLIP_CODECS
 from unswayed.runs.threads import usable_cores
 from unswayed.warp_runtime import start_warp
 
-EXTRAS = {"procgen": "envpool", "carla": "carla", "slurm": "submitit", "ray": "ray"}
-"""The module that each brings."""
 DECODERS = ("h264", "hevc", "vp9", "av1", "mjpeg", "gif")
 
 
@@ -34,7 +31,8 @@ def check_machine() -> Iterator[Finding]:
 
 
 def versions() -> Iterator[Finding]:
-    packages = (f"{name} {version(name)}" for name in ("unswayed", "torch", "gymnasium", "mujoco"))
+    names = ("unswayed", "torch", "gymnasium", "mujoco")
+    packages = (f"{name} {version}" for name in names if (version := installed(name)))
     yield Finding("versions", "ok", f"Python {platform.python_version()}, {', '.join(packages)}")
     if sys.platform != "linux":
         yield Finding("system", "note", f"{platform.system()}, and only Linux has been tried")
@@ -86,11 +84,16 @@ def memory() -> Iterator[Finding]:
 
 
 def extras() -> Iterator[Finding]:
-    present = [extra for extra, module in EXTRAS.items() if find_spec(module)]
+    clashes = {extra: found for extra in EXTRAS if (found := unsuitable(extra))}
+    for extra, found in clashes.items():
+        fix = f"If you want it, and no other package needs what you have: {install_command(extra)}"
+        yield Finding("extras", "note", f"{extra} needs {' and '.join(found)}", fix)
+    others = {extra: module for extra, module in EXTRAS.items() if extra not in clashes}
+    present = [extra for extra, module in others.items() if find_spec(module)]
     if present:
         yield Finding("extras", "ok", ", ".join(present))
-    if absent := [extra for extra in EXTRAS if extra not in present]:
-        fix = f"If you want them: {install_command(','.join(absent))}"
+    if absent := [extra for extra in others if extra not in present]:
+        fix = f"If you want them: {install_command(*absent)}"
         yield Finding("extras", "note", f"not installed: {', '.join(absent)}", fix)
     if "procgen" in present:
         yield from guarded("procgen", "note", procgen())

@@ -14,7 +14,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from unswayed.errors import UnswayedError, unknown
+from unswayed.errors import UnswayedError, lacking, unknown
 
 GAMES = (
     *("bigfish", "bossfight", "caveflyer", "chaser", "climber", "coinrun", "dodgeball"),
@@ -129,10 +129,7 @@ def _load_envpool() -> Any:
     except (ImportError, OSError) as error:
         missing = re.search(r"(lib[\w.+-]+): cannot open", f"{error.__cause__} {error}")
         if not missing:
-            raise UnswayedError(
-                f"Procgen needs the procgen extra ({error}). In the clone, run: "
-                'uv sync --extra procgen, or pip install ".[procgen]"'
-            ) from error
+            raise UnswayedError(lacking("procgen", error)) from error
         package = DEBIAN_PACKAGES.get(missing[1].partition(".so")[0], "libqt5gui5")
         raise UnswayedError(
             f"Procgen needs the system library {missing[1]}. "

@@ -5,19 +5,19 @@ import platform
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from unswayed.envs.own.ids import is_built_in
 from unswayed.errors import UnswayedError
+from unswayed.extras import installed
 from unswayed.runs.checkpoint import FILE_NAME, FORMAT_VERSION
 from unswayed.runs.files import SCRATCH_PREFIX, replacing
 from unswayed.settings import MAY_CHANGE, Settings, flatten, validate
 
 LOCK_NAME = ".lock"
-VERSIONS_OF = ("unswayed", "torch", "numpy", "gymnasium", "mujoco", "mujoco-warp", "dm-control")
+VERSIONS_OF = ("torch", "numpy", "gymnasium", "mujoco", "mujoco-warp", "dm-control")
 EXTRAS = {"procgen": ["envpool"], "carla": ["carla"]}
 
 
@@ -90,8 +90,8 @@ class RunFolder:
         config = {
             "format": FORMAT_VERSION,
             "settings": settings.model_dump(mode="json"),
-            "versions": {"python": platform.python_version()}
-            | {package: version(package) for package in packages},
+            "versions": {"python": platform.python_version(), "unswayed": installed("unswayed")}
+            | {package: version for package in packages if (version := installed(package))},
         }
         with replacing(self._config) as partial:
             partial.write_text(json.dumps(config, indent=2) + "\n")

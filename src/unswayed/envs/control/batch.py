@@ -1,9 +1,8 @@
-"""Several copies of a MuJoCo task as one Gymnasium vector env."""
+"""Several copies of a control task as one Gymnasium vector env."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import mujoco
 import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
@@ -11,11 +10,19 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from unswayed.envs.backgrounds import Background
-from unswayed.envs.control.rendering import Renderer
-from unswayed.envs.control.scene import Scene
+from unswayed.envs.control.chase import DEMOS
 from unswayed.envs.control.simulator import Simulator
-from unswayed.envs.control.tasks import find_task
-from unswayed.errors import UnswayedError
+from unswayed.envs.control.task import Task
+from unswayed.errors import UnswayedError, need, unknown
+
+
+def find_task(env_id: str) -> Task:
+    tasks = DEMOS
+    if not env_id.startswith("demo/"):
+        tasks = need("unswayed.envs.control.tasks", "dmc").TASKS
+    if env_id not in tasks:
+        raise unknown("env", env_id, tasks)
+    return tasks[env_id]
 
 
 class ControlBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
@@ -30,20 +37,18 @@ class ControlBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         action_repeat: int | None = None,
         device: str = "cpu",
     ) -> None:
-        self._task = task = find_task(env_id)
-        self._size, self._device, self._changes = size, device, background.changes
+        task, changes = find_task(env_id), background.changes
+        self._size = size
         scenery = background.plain.open(size)
         self._composited = scenery is not None
         self.action_repeat = task.action_repeat if action_repeat is None else action_repeat
         self.simulators = [
-            Simulator(task, self.action_repeat, scenery, self._changes) for _ in range(count)
+            Simulator(task, self.action_repeat, scenery, changes) for _ in range(count)
         ]
-        self._renderers: dict[int, Renderer] = {}
+        self._camera = task.open_camera(self.simulators, size, self._composited, changes, device)
 
         first = self.simulators[0]
-        limited = first.world[0].actuator_ctrllimited.astype(bool)[:, None]
-        # lqr's controls have no bounds, and a policy needs some.
-        low, high = np.where(limited, first.world[0].actuator_ctrlrange, (-1, 1)).T
+        low, high = task.action_bounds(first.env)
         self.num_envs = count
         self.single_action_space = spaces.Box(low.astype(np.float32), high.astype(np.float32))
         self.single_observation_space = spaces.Box(0, 255, (3, size, size), np.uint8)
@@ -65,7 +70,7 @@ class ControlBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
             seed = range(seed, seed + self.num_envs)
         for index in chosen:
             self.simulators[index].reset(None if seed is None else seed[index])
-        self._refresh(chosen)
+        self._camera.refresh(chosen)
         return self._draw(), {}
 
     def step(
@@ -90,31 +95,12 @@ class ControlBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         """Returns to a `state()`, and gives the frames that were showing."""
         for simulator, saved in zip(self.simulators, state, strict=True):
             simulator.restore(saved)
-        self._refresh(range(self.num_envs))
+        self._camera.refresh(range(self.num_envs))
         return self._draw()
-
-    def _refresh(self, changed: Sequence[int]) -> None:
-        if mujoco.mjtGeom.mjGEOM_HFIELD.value in self.simulators[0].world[0].geom_type:
-            # A renderer holds one terrain for good, and each episode has a new one.
-            for index in changed:
-                self._renderers[index] = self._renderer([self.simulators[index]])
-        elif self._renderers:
-            self._renderers[0].refresh()
-        else:
-            self._renderers[0] = self._renderer(self.simulators)
-
-    def _renderer(self, simulators: list[Simulator]) -> Renderer:
-        model = simulators[0].world[0]
-        scene = Scene(model, self._task, self._size, self._composited, self._changes)
-        return Renderer(simulators, scene, self._size, self._device)
 
     def _draw(self) -> np.ndarray:
         frames = np.empty((self.num_envs, 3, self._size, self._size), np.uint8)
-        drawn = (
-            world
-            for renderer in self._renderers.values()
-            for world in zip(*renderer.draw(), strict=True)
-        )
+        drawn = self._camera.draw()
         for frame, simulator, (picture, empty) in zip(frames, self.simulators, drawn, strict=True):
             frame[:] = picture.transpose(2, 0, 1)
             if self._composited:

@@ -1,12 +1,44 @@
-"""Draws several copies of a task at once."""
+"""Draws several copies of a MuJoCo task at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+import mujoco
 import numpy as np
 
 from unswayed.envs.control.scene import Scene
 from unswayed.envs.control.simulator import Simulator
 from unswayed.envs.tracing import Fields, Tracer
+
+
+class MujocoCamera:
+    def __init__(
+        self,
+        simulators: Sequence[Simulator],
+        scene_of: Callable[[mujoco.MjModel], Scene],
+        size: int,
+        device: str,
+    ) -> None:
+        self._simulators, self._scene_of = simulators, scene_of
+        self._size, self._device = size, device
+        self._renderers: dict[int, Renderer] = {}
+
+    def refresh(self, changed: Sequence[int]) -> None:
+        if mujoco.mjtGeom.mjGEOM_HFIELD.value in self._simulators[0].world[0].geom_type:
+            # A renderer holds one terrain for good, and each episode has a new one.
+            for index in changed:
+                self._renderers[index] = self._renderer([self._simulators[index]])
+        elif self._renderers:
+            self._renderers[0].refresh()
+        else:
+            self._renderers[0] = self._renderer(self._simulators)
+
+    def draw(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for renderer in self._renderers.values():
+            yield from zip(*renderer.draw(), strict=True)
+
+    def _renderer(self, simulators: Sequence[Simulator]) -> "Renderer":
+        scene = self._scene_of(simulators[0].world[0])
+        return Renderer(simulators, scene, self._size, self._device)
 
 
 class Renderer:

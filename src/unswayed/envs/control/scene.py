@@ -6,13 +6,16 @@ joints, and one free-standing geom for each visible geom, site and stretch of te
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import mujoco
 import numpy as np
 from PIL import Image
 
-from unswayed.envs.control.tasks import Task
 from unswayed.envs.control.variation import Variation
+
+if TYPE_CHECKING:
+    from unswayed.envs.control.tasks import MujocoTask
 
 STARRY_WIDTH, STARRY_SHRINK = 800, 8
 """The suite's starry textures are averaged down. Whole, they flicker and cost 60 MB a renderer."""
@@ -33,7 +36,7 @@ class Scene:
     def __init__(
         self,
         model: mujoco.MjModel,
-        task: Task,
+        task: "MujocoTask",
         size: int,
         composited: bool,
         changes: Sequence[str] = (),

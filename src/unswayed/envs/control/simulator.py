@@ -1,12 +1,13 @@
 """One copy of a task: its physics, and where it stands in its episode."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from unswayed.envs.backgrounds import Scenery
-from unswayed.envs.control.tasks import Task
+from unswayed.envs.control.task import Task
 from unswayed.envs.control.variation import Variation
 
 
@@ -21,7 +22,6 @@ class Simulator:
         changes: Sequence[str] = (),
     ) -> None:
         self.env = task.load()
-        self.world = self.env.physics.model.ptr, self.env.physics.data.ptr
         self._frame_limit, self._action_repeat = task.frames, action_repeat
         self._background, self._changes = background, changes
         self.variation = Variation(changes, np.random.SeedSequence(0))
@@ -30,6 +30,11 @@ class Simulator:
         self._actions: list[list[float]] = []
         self._frames = 0
         self.running = False
+
+    @cached_property
+    def world(self) -> tuple[Any, Any]:
+        """Of a task that MuJoCo runs: its model and its data."""
+        return self.env.physics.model.ptr, self.env.physics.data.ptr
 
     def reset(self, seed: int | None = None) -> None:
         if seed is None:

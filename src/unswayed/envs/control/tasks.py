@@ -1,15 +1,19 @@
-"""The tasks by name, and what we add to each: camera, action repeat and replaceable scenery."""
+"""dm_control's tasks, and what we add to each: camera, action repeat and replaceable scenery."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-from dm_control import suite
-from dm_control.rl import control
+import numpy as np
 
-from unswayed.envs.control import chase
-from unswayed.errors import unknown
+from unswayed.envs.control.chase import DEMOS
+from unswayed.envs.control.headless import suite
+from unswayed.envs.control.rendering import MujocoCamera
+from unswayed.envs.control.scene import Scene
+from unswayed.envs.control.simulator import Simulator
+from unswayed.envs.control.task import Task
 
 ACTION_REPEATS = {"walker": 2, "finger": 2, "cartpole": 8}
 # Elsewhere the first camera shows the whole task.
@@ -21,10 +25,8 @@ SEEN_FROM_ABOVE = {"dog", "humanoid", "humanoid_CMU", "quadruped"}
 
 
 @dataclass(frozen=True)
-class Task:
-    load: Callable[[], control.Environment]
-    action_repeat: int
-    frames: int = 1000
+class MujocoTask(Task):
+    make: Callable[[], Any]
     camera: int = 0
     backdrop: tuple[str, ...] = ("floor", "ground", "background")
     """The geoms that a background replaces, beside the sky."""
@@ -33,8 +35,29 @@ class Task:
     framed: tuple[str, ...] = ()
     """Bodies that a moving camera of ours keeps in view, where none of the task's own does."""
 
+    def load(self) -> Any:
+        return self.make()
 
-def _load_suite_task(domain: str, name: str) -> control.Environment:
+    def action_bounds(self, env: Any) -> tuple[np.ndarray, np.ndarray]:
+        model = env.physics.model
+        # lqr's controls have no bounds, and a policy needs some.
+        limited = model.actuator_ctrllimited.astype(bool)[:, None]
+        low, high = np.where(limited, model.actuator_ctrlrange, (-1, 1)).T
+        return low, high
+
+    def open_camera(
+        self,
+        simulators: Sequence[Simulator],
+        size: int,
+        composited: bool,
+        changes: Sequence[str],
+        device: str,
+    ) -> MujocoCamera:
+        scene_of = partial(Scene, task=self, size=size, composited=composited, changes=changes)
+        return MujocoCamera(simulators, scene_of, size, device)
+
+
+def _load_suite_task(domain: str, name: str) -> Any:
     # Some of the suite's models log a deprecation notice at every load.
     notices = logging.getLogger("absl")
     level = notices.level
@@ -50,20 +73,15 @@ def _load_suite_task(domain: str, name: str) -> control.Environment:
     return env
 
 
-TASKS = {"demo/chase": Task(chase.load, action_repeat=1, frames=chase.STEPS)} | {
-    f"dmc/{domain}-{name}": Task(
-        partial(_load_suite_task, domain, name),
+TASKS = DEMOS | {
+    f"dmc/{domain}-{name}": MujocoTask(
+        make=partial(_load_suite_task, domain, name),
+        frames=1000,
         action_repeat=ACTION_REPEATS.get(domain, 4),
         camera=CAMERAS.get(f"{domain}-{name}", 0),
-        backdrop=() if domain in SEEN_FROM_THE_SIDE | SEEN_FROM_ABOVE else Task.backdrop,
+        backdrop=() if domain in SEEN_FROM_THE_SIDE | SEEN_FROM_ABOVE else MujocoTask.backdrop,
         horizon=0.4 if domain in SEEN_FROM_ABOVE else 0,
         framed=("world", "torso", "ball") if name == "fetch" else (),  # The goal is at the origin.
     )
     for domain, name in suite.ALL_TASKS
 }
-
-
-def find_task(env_id: str) -> Task:
-    if env_id not in TASKS:
-        raise unknown("env", env_id, TASKS)
-    return TASKS[env_id]

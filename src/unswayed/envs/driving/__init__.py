@@ -1,7 +1,7 @@
 """One driving task, on CARLA or on a built-in highway."""
 
 from unswayed.envs.driving.simulator import CarlaSettings, Simulator
-from unswayed.errors import unknown
+from unswayed.errors import need, unknown
 
 HIGHWAY, CARLA = "drive/highway", "carla/town04"
 
@@ -11,9 +11,7 @@ def open_simulator(
 ) -> Simulator:
     """CARLA has one world, whatever the `count`."""
     if env_id == HIGHWAY:
-        from unswayed.envs.driving.highway import Highway
-
-        return Highway(count, size, device)
+        return need("unswayed.envs.driving.highway", "highway").Highway(count, size, device)
     if env_id == CARLA:
         from unswayed.envs.driving.carla import Carla
 

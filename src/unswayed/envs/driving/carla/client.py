@@ -1,15 +1,14 @@
 """The official client, or an error that says how to install it."""
 
-from unswayed.errors import UnswayedError
+from unswayed.errors import UnswayedError, lacking
 
 try:
     import carla  # type: ignore[import-not-found, import-untyped, unused-ignore]
     import carla.libcarla  # type: ignore[import-not-found, import-untyped, unused-ignore]
 except ImportError as error:
     raise UnswayedError(
-        f"CARLA needs the carla extra ({error}). In the clone, run: uv sync --extra carla, or "
-        'pip install ".[carla]". Its client has wheels only up to Python 3.12, for x86-64 Linux '
-        "and Windows."
+        "CARLA's client has wheels only up to Python 3.12, for x86-64 Linux and Windows. There, "
+        + lacking("carla", error)
     ) from error
 
 __all__ = ["carla"]

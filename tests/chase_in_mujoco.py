@@ -1,16 +1,13 @@
-"""`demo/chase`: push a disc onto a square."""
-
-from typing import Any
+"""`demo/chase` as a MuJoCo task, which is what the published scores were measured on."""
 
 import numpy as np
+
+from unswayed.envs.control.tasks import MujocoTask
+
+# isort: split
 from dm_control import mujoco
 from dm_control.rl import control
 from dm_control.suite import base
-
-STEPS = 50
-BEST_RETURN = 1000
-REACH = 1.15
-"""The distance at which the reward has fallen to zero. The view is 2.4 wide."""
 
 MODEL = """
 <mujoco model="chase">
@@ -39,19 +36,21 @@ MODEL = """
 
 
 class Chase(base.Task):
-    def initialize_episode(self, physics: mujoco.Physics) -> None:
+    def initialize_episode(self, physics):
         physics.data.qpos[:] = self.random.uniform(-0.9, 0.9, 2)
         physics.data.mocap_pos[0, :2] = self.random.uniform(-0.9, 0.9, 2)
         super().initialize_episode(physics)
 
-    def get_observation(self, physics: mujoco.Physics) -> dict[str, Any]:
+    def get_observation(self, physics):
         return {"to_square": physics.data.mocap_pos[0, :2] - physics.data.qpos}
 
-    def get_reward(self, physics: mujoco.Physics) -> float:
-        distance = np.hypot(*self.get_observation(physics)["to_square"])
-        return BEST_RETURN / STEPS * max(0.0, 1 - distance / REACH)
+    def get_reward(self, physics):
+        return 20 * max(0.0, 1 - np.hypot(*self.get_observation(physics)["to_square"]) / 1.15)
 
 
-def load() -> control.Environment:
+def load():
     physics = mujoco.Physics.from_xml_string(MODEL)
     return control.Environment(physics, Chase(), control_timestep=0.1)
+
+
+TASK = MujocoTask(make=load, action_repeat=1, frames=50)

@@ -1,0 +1,31 @@
+"""`demo/chase`: push a disc onto a square. It needs NumPy alone, so it runs in every install."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from unswayed.envs.control.chase.physics import STEPS, Chase
+from unswayed.envs.control.chase.pictures import ChaseCamera
+from unswayed.envs.control.simulator import Simulator
+from unswayed.envs.control.task import Task
+
+
+class ChaseTask(Task):
+    def load(self) -> Chase:
+        return Chase()
+
+    def action_bounds(self, env: Chase) -> tuple[np.ndarray, np.ndarray]:
+        return -np.ones(2), np.ones(2)
+
+    def open_camera(
+        self,
+        simulators: Sequence[Simulator],
+        size: int,
+        composited: bool,
+        changes: Sequence[str],
+        device: str,
+    ) -> ChaseCamera:
+        return ChaseCamera(simulators, size, composited, changes)
+
+
+DEMOS: dict[str, Task] = {"demo/chase": ChaseTask(action_repeat=1, frames=STEPS)}
