@@ -8,13 +8,15 @@ import sys
 import numpy as np
 import pytest
 import torch
-from probes import VARIANTS, Beacon, TwoButtons, WithJoints, every_variant, tiny_agent
+from probes import VARIANTS, Beacon, WithJoints, every_variant, tiny_agent
 from test_agreement import Scheduled
 from test_augmentations import KINDS, maker
 from test_learning import score
 
 import unswayed
 from unswayed import Agent
+from unswayed.bench.cases import LEARNERS
+from unswayed.bench.workloads import PROCGEN, Workload
 from unswayed.checking.agreement import TOLERANCES, disagreement
 from unswayed.cli import main
 from unswayed.engine.graphs import GraphedCall
@@ -24,7 +26,7 @@ pytestmark = pytest.mark.gpu
 CUDA = torch.device("cuda:0")
 UNCOMPILED = {"device": "cuda", "engine": {"compile": "off"}}
 """Compiling takes most of a test's time, so each method is compiled in just one."""
-EACH_METHOD = ["spd-td3", "curl-sac", "soda-ppo", "pad-ppo", "svea-td3", "drac-ppo", "rair-ppo"]
+EACH_METHOD = ["spd-td3", "curl-sac", "soda-ppo", "pad-ppo", "svea-td3", "drac-ppo"]
 
 
 @pytest.fixture
@@ -41,16 +43,64 @@ def assert_replays_agree(agent, replays):
     assert max(gaps.values()) < TOLERANCES[agent.plan.dtype], gaps
 
 
+# The slowest tests come first, so that several workers finish together.
+
+
+def test_the_commands_work_on_a_gpu(tmp_path, capsys):
+    run = str(tmp_path / "run")
+    flags = ["--out", run, "--frames", "600", "--eval-episodes", "2"]
+    assert main(["doctor", "--json", *flags]) == 0
+    findings = json.loads(capsys.readouterr().out)["findings"]
+    assert [f["level"] for f in findings if f["check"] == "updates"] == ["ok"]
+    assert main(["train", *flags]) == 0
+    assert "CUDA graphs" in capsys.readouterr().out
+    assert main(["eval", run, "--episodes", "2"]) == 0
+    assert main(["export", run, "--out", str(tmp_path / "policy.onnx")]) == 0
+    assert main(["report", run, "--out", str(tmp_path / "report")]) == 0
+
+
+def test_a_sweep_runs_on_a_gpu(tmp_path):
+    (tmp_path / "grid.toml").write_text(
+        "[settings]\nframes = 540\neval_episodes = 1\nengine.compile = 'off'\n[axes]\nseed = [0]"
+    )
+    command = [sys.executable, "-m", "unswayed", "sweep", "grid.toml"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    (log,) = tmp_path.glob("runs/grid/logs/*.log")
+    assert "CUDA graphs" in log.read_text()
+
+
+@pytest.mark.parametrize("env_id", ["dmc/walker-walk", "drive/highway"])
+def test_cuda_draws_what_the_cpu_draws(env_id):
+    pictures = []
+    for device in ("cpu", "cuda"):
+        env = unswayed.make(env_id, device=device)
+        env.reset(seed=0)
+        pictures.append(env.step(env.action_space.high / 2)[0].astype(int))
+    assert np.abs(pictures[0] - pictures[1]).mean() < 1
+
+
+@pytest.mark.parametrize("compiling", ["off", "on"])
+def test_a_run_on_the_cpu_takes_nothing_on_the_gpu(compiling):
+    program = f"""
+import torch, unswayed
+settings = dict(warmup_steps=16, eval_episodes=1, engine={{"compile": "{compiling}"}})
+unswayed.Agent("demo/chase", method="none", device="cpu", **settings).learn(24)
+print(torch.cuda.is_initialized(), torch._C._cuda_hasPrimaryContext(0))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout.split() == ["False", "False"], done.stderr
+
+
 @pytest.mark.parametrize("precision", ["auto", "float32"])
 def test_the_papers_spd_agrees_with_plain(precision, replays):
     agent = Agent("dmc/walker-walk", preset="paper", engine={"precision": precision})
     assert_replays_agree(agent, replays)
 
 
-def test_impala_agrees_with_plain(replays):
-    encoder = {"kind": "impala", "channels": 32, "centre": False}
-    agent = tiny_agent(TwoButtons, device="cuda", method="rair", encoder=encoder, batch_size=256)
-    assert_replays_agree(agent, replays)
+@pytest.mark.parametrize("work", [*LEARNERS, Workload(PROCGEN, "ppo", "rair")], ids=str)
+def test_what_bench_times_agrees_with_plain(work, replays):
+    assert_replays_agree(work.agent("cuda"), replays)
 
 
 @pytest.mark.parametrize("name", EACH_METHOD)
@@ -159,38 +209,3 @@ def test_a_checkpoint_goes_on_learning_on_either_device(first, second, tmp_path)
     tiny_agent(Beacon, device=first, **settings).learn(500).save(tmp_path / "agent")
     agent = Agent.load(tmp_path / "agent", Beacon, second).learn(30)
     assert agent.evaluate().mean_return > 7
-
-
-@pytest.mark.parametrize("env_id", ["dmc/walker-walk", "drive/highway"])
-def test_cuda_draws_what_the_cpu_draws(env_id):
-    pictures = []
-    for device in ("cpu", "cuda"):
-        env = unswayed.make(env_id, device=device)
-        env.reset(seed=0)
-        pictures.append(env.step(env.action_space.high / 2)[0].astype(int))
-    assert np.abs(pictures[0] - pictures[1]).mean() < 1
-
-
-@pytest.mark.parametrize("compiling", ["off", "on"])
-def test_a_run_on_the_cpu_takes_nothing_on_the_gpu(compiling):
-    program = f"""
-import torch, unswayed
-settings = dict(warmup_steps=16, eval_episodes=1, engine={{"compile": "{compiling}"}})
-unswayed.Agent("demo/chase", method="none", device="cpu", **settings).learn(24)
-print(torch.cuda.is_initialized(), torch._C._cuda_hasPrimaryContext(0))
-"""
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.stdout.split() == ["False", "False"], done.stderr
-
-
-def test_the_commands_work_on_a_gpu(tmp_path, capsys):
-    run = str(tmp_path / "run")
-    flags = ["--out", run, "--frames", "600", "--eval-episodes", "2"]
-    assert main(["doctor", "--json", *flags]) == 0
-    findings = json.loads(capsys.readouterr().out)["findings"]
-    assert [f["level"] for f in findings if f["check"] == "updates"] == ["ok"]
-    assert main(["train", *flags]) == 0
-    assert "CUDA graphs" in capsys.readouterr().out
-    assert main(["eval", run, "--episodes", "2"]) == 0
-    assert main(["export", run, "--out", str(tmp_path / "policy.onnx")]) == 0
-    assert main(["report", run, "--out", str(tmp_path / "report")]) == 0

@@ -46,5 +46,5 @@ def time_update(s: Settings, rounds: int) -> list[float]:
     model = model("CnnPolicy", policy_kwargs=network, **common, **options)
     model.set_logger(Logger(None, []))
     model.learn(steps)
-    calls = 2 if s.device == "cpu" else 100
+    calls = 2 if s.device == "cpu" else 40
     return time_calls(lambda: model.train(**arguments), calls, rounds + 1, s.device)[1:]

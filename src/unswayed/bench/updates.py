@@ -65,7 +65,8 @@ def time_updates(agent: Agent, rounds: int, whole_step: bool = False) -> Measure
     training, plan = agent.training, agent.plan
     buffer, engine = training.buffer, training.engine
     on_gpu = plan.device.type == "cuda"
-    calls = 100 if on_gpu else 2  # Even, as some stages step in every second update.
+    # Even, as some stages step in every second update.
+    calls = (40 if plan.tuned else 10) if on_gpu else 2
     call = training.step if whole_step else partial(engine.update, buffer.minibatch)
     with training.active():
         while not buffer.full and buffer.updates_due(training.tally.steps) < 1:
