@@ -1,7 +1,7 @@
 """Where `paper` and `best` follow a method's published code, and `quick` does not."""
 
 import pytest
-from probes import Beacon, ready_to_update
+from probes import Beacon, Painter, ready_to_update
 
 from unswayed.resolution import resolve
 
@@ -35,3 +35,21 @@ def test_the_bandits_flip_on_procgen(preset, flip):
     agent = ready_to_update(Beacon, method="ucb-drac", drac={"arms": arms})
     assert [kind for kind in strong_kinds(agent) if "flip" in kind] == [flip]
     assert f"ucb/{flip}" in agent.networks.method.logs()
+
+
+@pytest.mark.parametrize(
+    ("preset", "discounts"),
+    [("paper", (0.999, 0.99)), ("best", (0.99, 0.99)), ("quick", (0.999, None))],
+)
+def test_the_discounts_on_procgen(preset, discounts):
+    s = resolve({"env": "procgen/coinrun", "preset": preset})
+    assert (s.discount, s.ppo.scale_discount) == discounts
+
+
+@pytest.mark.parametrize(("scale_discount", "divisor"), [(None, 1), (0.5, 0.75), (0, 0.5)])
+def test_rewards_are_scaled_with_their_own_discount(scale_discount, divisor):
+    # The rewards are 1 and 2, so the returns are 1 and 2 plus that discount.
+    ppo = {"rollout_steps": 2, "scale_discount": scale_discount}
+    agent = ready_to_update(Painter(), learner="ppo", num_envs=1, discount=1, ppo=ppo)
+    logs = agent.training.buffer.logs()
+    assert logs["rollout/reward_divisor"] == pytest.approx(divisor, abs=1e-3)

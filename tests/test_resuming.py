@@ -3,6 +3,7 @@
 import json
 import logging
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -155,3 +156,13 @@ def test_settings_newer_than_a_run_keep_their_defaults_and_not_papers():
     file.write_text(json.dumps(config))
     assert resolve(named, out=Path("run")).svea.augmentations == ("random-convolution",)
     assert resolve(named, out=Path("new")).svea.augmentations == ("sigmoid-convolution",)
+
+
+@pytest.mark.skipif(not find_spec("envpool"), reason="needs the procgen extra")
+def test_a_procgen_run_under_the_earlier_paper_keeps_its_reward_scaling():
+    command = saved_run("paper-procgen", "runs/procgen-coinrun-rair-ppo-paper-seed0")
+    assert main([*command, "--frames", "28"]) == 0
+    (folder,) = Path("runs").iterdir()
+    agent = Agent.load(folder, device="cpu")
+    assert (agent.frames, agent.settings.ppo.scale_discount) == (28, None)
+    assert main([*command, "--ppo.scale-discount", "0.99"]) == 1

@@ -51,6 +51,7 @@ class Rollout(Buffer):
         discount: float,
         gae_lambda: float,
         scale_rewards: bool,
+        scale_discount: float | None = None,
         when_full: Callable[[float], None] = lambda mean_return: None,
     ) -> None:
         # An episode of one step takes two slots. Those that are never reached take no memory.
@@ -60,7 +61,8 @@ class Rollout(Buffer):
         self._size, self._value, self._when_full = steps * num_envs, value, when_full
         self._batch_size, self._epochs = min(batch_size, self._size), epochs
         self._discount, self._gae_lambda = discount, gae_lambda
-        self._scale = RewardScale(discount, [0.0] * num_envs) if scale_rewards else None
+        scale_discount = discount if scale_discount is None else scale_discount
+        self._scale = RewardScale(scale_discount, [0.0] * num_envs) if scale_rewards else None
         self._order = np.empty((0, self._batch_size), np.int64)
         """The flat slots of each minibatch still to come, with -1 where the last one is short."""
         self._logs: dict[str, float] = {}

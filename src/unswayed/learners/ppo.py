@@ -44,6 +44,8 @@ class PPOSettings(Section):
     """Gradients are scaled down to it."""
     scale_rewards: bool = True
     """Divide rewards by the running deviation of the return. Reported returns are raw."""
+    scale_discount: float | None = Field(default=None, ge=0, le=1)
+    """The discount of that return. By default --discount."""
 
 
 def policy_loss(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:

@@ -194,6 +194,7 @@ def _open_buffer(s: Settings, spec: Spec, num_envs: int, networks: Networks, pla
             discount=s.discount,
             gae_lambda=s.ppo.gae_lambda,
             scale_rewards=s.ppo.scale_rewards,
+            scale_discount=s.ppo.scale_discount,
             when_full=networks.method.rollout_ended,
         )
     return Replay(
