@@ -166,3 +166,13 @@ def test_a_procgen_run_under_the_earlier_paper_keeps_its_reward_scaling():
     agent = Agent.load(folder, device="cpu")
     assert (agent.frames, agent.settings.ppo.scale_discount) == (28, None)
     assert main([*command, "--ppo.scale-discount", "0.99"]) == 1
+
+
+def test_a_run_that_starts_from_an_earlier_one_takes_its_reward_scaling():
+    assert resolve({"start_from": SAVED / "paper-procgen"}).ppo.scale_discount is None
+
+
+def test_training_on_a_runs_test_background_is_refused_as_another_run():
+    saved_run("sac", "run")
+    with pytest.raises(UnswayedError, match="background is simple there and photos here"):
+        Agent(out="run", background="photos")

@@ -81,10 +81,10 @@ class Agent:
         self._method = find_method(self.settings.method)
         if reason := refusal(self._method, self.settings):
             raise UnswayedError(reason)
-        self.conditions.check()
         if out is not None:
             self._folder = RunFolder(out, self.settings)
             self._folder.check()
+        self.conditions.check()
         file = self._folder.checkpoint if self._folder else None
         state = read_checkpoint(file) if file and file.exists() else None
         # With its own spec, a finished run needs no simulator.

@@ -15,6 +15,7 @@ from unswayed.errors import UnswayedError
 from unswayed.nn.observations import Spec
 from unswayed.own_code import is_own, name_of
 from unswayed.runs.checkpoint import read_checkpoint
+from unswayed.settings import validate
 
 if TYPE_CHECKING:
     from unswayed.networks import Networks
@@ -106,6 +107,7 @@ def _begun(out: Path | None) -> dict[str, Any] | None:
 
 def _from_source(named: Mapping[str, Any]) -> dict[str, Any]:
     saved = read_checkpoint(Path(named["start_from"]).expanduser())["settings"]
+    saved = validate(saved).model_dump(mode="json")  # Settings newer than it get their defaults.
     base = {name: value for name, value in saved.items() if name not in OF_THE_MACHINE}
     env = named.get("env", saved["env"])
     if named.get("preset", saved["preset"]) != saved["preset"]:
