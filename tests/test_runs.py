@@ -27,10 +27,6 @@ from unswayed.runs.training import Training
 LOGGED = {"frames": 160, "eval_every": 60, "eval_episodes": 1, "replay_size": 50, "n_step": 2}
 
 
-class Killed(BaseException):
-    pass
-
-
 def rows(folder, table):
     with (folder / f"{table}.csv").open() as file:
         return [{k: v for k, v in row.items() if k != "seconds"} for row in csv.DictReader(file)]
@@ -55,10 +51,6 @@ def on_call(monkeypatch, owner, name, number, action):
         return original(*arguments)
 
     monkeypatch.setattr(owner, name, hooked)
-
-
-def kill():
-    raise Killed
 
 
 @pytest.fixture(scope="module")
@@ -111,14 +103,15 @@ def test_a_signal_saves_and_the_restart_is_exact(
 
 
 def test_after_a_kill_the_rows_past_the_checkpoint_are_not_doubled(unbroken, tmp_path, monkeypatch):
-    agent = tiny_agent("demo/chase", out=tmp_path, **LOGGED)
+    run, killed = tmp_path / "run", tmp_path / "as a kill would leave it"
+    agent = tiny_agent("demo/chase", out=run, **LOGGED)
     on_call(monkeypatch, Training, "step", 45, partial(signal.raise_signal, signal.SIGTERM))
-    on_call(monkeypatch, Training, "step", 130, kill)
-    for stop in (Interrupted, Killed):
-        with pytest.raises(stop):
-            agent.learn()
-    assert (Agent.load(tmp_path).frames, rows(tmp_path, "eval")[-1]["frames"]) == (45, "120")
-    assert_resumes_to(unbroken, tmp_path)
+    on_call(monkeypatch, Training, "step", 130, partial(shutil.copytree, run, killed))
+    with pytest.raises(Interrupted):
+        agent.learn()
+    agent.learn()
+    assert (Agent.load(killed).frames, rows(killed, "eval")[-1]["frames"]) == (45, "120")
+    assert_resumes_to(unbroken, killed)
 
 
 def test_a_saved_file_goes_on_exactly_with_several_dmc_envs(tmp_path):

@@ -1,12 +1,14 @@
 """The Python interface, after Stable-Baselines3's."""
 
 import logging
+import sys
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, replace
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
+from traceback import format_exception_only
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +30,7 @@ from unswayed.runs.evaluation import Evaluation, Evaluator
 from unswayed.runs.fitting import check_fit, spec_of
 from unswayed.runs.folder import RunFolder
 from unswayed.runs.given import OtherEnvs, as_test_env, sources_of_tests, training_source
+from unswayed.runs.interrupts import Interrupted, Waiting, deferred_signals
 from unswayed.runs.logs import History
 from unswayed.runs.origin import start_from
 from unswayed.runs.policy import Policy, on_bytes
@@ -97,8 +100,17 @@ class Agent:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        def explain() -> None:
+            first = format_exception_only(error) if isinstance(error, Exception) else []
+            print(*first, "The env does not close.", sep="", file=sys.stderr)
+
+        # After an error an env may well fail to close too, and the first error is the one to show.
+        hidden = suppress(UnswayedError, Interrupted) if error else nullcontext()
+        with hidden, deferred_signals(explain, after=error) as check_signals:
+            with Waiting():
+                self.close()
+            check_signals()
 
     def close(self) -> None:
         """Closes the envs that it built, and leaves a CARLA server as it was found."""
@@ -165,13 +177,18 @@ class Agent:
         return {name: seen + adapted for name, seen in self.conditions.exposure().items()}
 
     def learn(self, frames: int | None = None, progress: bool = False) -> Self:
-        """Trains for `frames` more frames, or by default to the end of the `frames` setting."""
+        """Trains for `frames` more frames, or by default to the end of the `frames` setting.
+
+        If an error or a signal stops it, it saves to its run folder before it raises.
+        """
         if frames is not None:
             if frames < 1:
                 raise UnswayedError(f"frames must be at least 1, got {frames}")
             self.settings = validate(self.settings.model_dump() | {"frames": self.frames + frames})
         if self.finished:
             return self
+        if fault := self.training.fault:
+            raise UnswayedError(f"this agent cannot go on, as {fault}. Load its last checkpoint.")
         folder = self._folder
         run = Run(
             self.settings,
@@ -235,6 +252,8 @@ class Agent:
         file = Path(path)
         if file.exists():
             read_checkpoint(file)  # Only a checkpoint may be replaced.
+            if not self._saved and (fault := self.training.fault):
+                raise UnswayedError(f"{file} is kept, as {fault}. Save to a new file.")
         weights = self.networks.weights()
         if not self._saved:
             self.training.engine.logs()  # Raises on a NaN loss, before it can replace a good file.

@@ -2,9 +2,10 @@
 
 import argparse
 import gc
-import signal
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import version
 
@@ -24,7 +25,8 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    if arguments is None:
+    own_process = arguments is None
+    if own_process:
         # Imports make millions of lasting objects, and searching them again and again takes 2 s.
         gc.set_threshold(50_000)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
@@ -39,9 +41,33 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command = parser.parse_args(arguments[:1]).command
     try:
         import_module(f"unswayed.cli.{command}").main(arguments[1:])
-    except (UnswayedError, OSError, MemoryError) as error:
-        print(f"unswayed: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt as interrupt:
-        return 128 + getattr(interrupt, "number", signal.SIGINT)
+    except (UnswayedError, OSError, MemoryError, KeyboardInterrupt) as error:
+        return _report(error, own_process)
     return 0
+
+
+def _report(error: BaseException, own_process: bool) -> int:
+    """Says why the command stopped, and gives its exit status."""
+    from unswayed.runs.interrupts import exit_soon, signal_behind
+
+    lines = getattr(error, "__notes__", [])
+    if not isinstance(error, KeyboardInterrupt):
+        lines = [f"unswayed: {str(error) or repr(error)}", *lines]
+    with suppress(OSError):
+        sys.stderr.writelines(f"{line}\n" for line in lines)
+    number = signal_behind(error)
+    status = 128 + number if number and not isinstance(error, UnswayedError) else 1
+    if own_process:
+        _flush_output()
+        if number:
+            exit_soon(status)
+    return status
+
+
+def _flush_output() -> None:
+    """Discards what a closed terminal or pipe refuses, or Python would fail on it as it exits."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -11,6 +11,7 @@ import torch
 from unswayed.nn.observations import Spec
 from unswayed.runs.conditions import Condition, Conditions
 from unswayed.runs.fitting import check_fit
+from unswayed.runs.interrupts import Waiting
 from unswayed.runs.policy import Policy
 from unswayed.runs.randomness import RandomStream
 from unswayed.runs.stepping import Stepper
@@ -55,7 +56,8 @@ class Evaluator:
         rounds = -(-episodes // most)
         count = -(-episodes // rounds)
         if (condition, count) not in self._steppers:
-            envs = self._conditions.for_evaluation(condition, count, str(self._device))
+            with Waiting():
+                envs = self._conditions.for_evaluation(condition, count, str(self._device))
             check_fit(self._spec, envs, self._conditions.settings, condition.name)
             self._steppers[condition, count] = Stepper(envs, self._spec)
         return self._steppers[condition, count]

@@ -1,5 +1,7 @@
 """The envs of a run that are not ours."""
 
+from contextlib import ExitStack
+
 from unswayed.envs.backgrounds import Background
 from unswayed.envs.own.choice import Choice
 from unswayed.envs.own.ids import imports_code, is_object
@@ -38,14 +40,16 @@ class OwnEnvs:
         )
         batch.metadata["most_steps"] = max(EVAL_STEPS, own_limit, s.episode_steps or 0)
         self._opened.append(batch)
-        check_first_frames(batch, source.name, s.value_range, str(background) != "none")
+        check_first_frames(batch, s.value_range, str(background) != "none")
         return batch
 
     def close(self) -> None:
-        while self._opened:
-            self._opened.pop().close()
-        for source in self.sources.values():
-            source.close()
+        with ExitStack() as closing:  # Each is closed, even if another fails to.
+            for source in self.sources.values():
+                closing.callback(source.close)
+            for batch in self._opened:
+                closing.callback(batch.close)
+            self._opened = []
 
     def _source(self, env_id: str) -> Source:
         if self.can_open(env_id):

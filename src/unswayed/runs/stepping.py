@@ -11,6 +11,9 @@ from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 from unswayed.envs.own.osmesa import shield_triton
 from unswayed.errors import UnswayedError
 from unswayed.nn.observations import Observation, Spec
+from unswayed.runs.interrupts import Waiting
+
+LARGEST_REWARD = float(np.finfo(np.float32).max)
 
 
 class Step(NamedTuple):
@@ -57,11 +60,16 @@ class Stepper:
         self._mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._resetting = np.zeros(envs.num_envs, bool)
         self.observation: Observation = {}
+        self._in_doubt = False
+        """Set during each call to the envs, so that it stays set if one fails."""
 
     def reset(self, seeds: Sequence[int]) -> None:
-        raw, _ = self.envs.reset(seed=list(seeds))  # type: ignore[arg-type]
+        self._in_doubt = True
+        with Waiting():
+            raw, _ = self.envs.reset(seed=list(seeds))  # type: ignore[arg-type]
         self._resetting = np.zeros(self.envs.num_envs, bool)
         self._show(raw, ~self._resetting)
+        self._in_doubt = False
 
     def restore(self, state: Any, observation: Observation) -> bool:
         """Returns to a saved point. False if the env can't, or then shows something else."""
@@ -76,33 +84,50 @@ class Stepper:
 
     @property
     def displaced(self) -> bool:
-        """Whether the episodes are gone, as when an evaluation has used the same world."""
-        return getattr(self.envs, "displaced", False)
+        """Whether the episodes are gone, as the envs failed or an evaluation used their world."""
+        return self._in_doubt or getattr(self.envs, "displaced", False)
 
     def state(self) -> Any:
-        return self.envs.state() if hasattr(self.envs, "restore") else None  # type: ignore[attr-defined]
+        restorable = hasattr(self.envs, "restore") and not self._in_doubt
+        return self.envs.state() if restorable else None  # type: ignore[attr-defined]
 
     def step(self, actions: np.ndarray) -> Step:
         """`actions` are in [-1, 1]."""
-        raw, reward, terminated, truncated, info = self.envs.step(self._spec.to_env(actions))
+        step = self.advance(actions)
+        self.reset_ended(step)
+        return step
+
+    def advance(self, actions: np.ndarray) -> Step:
+        """The first half of `step`, whose transition holds even if the reset that follows fails."""
+        self._in_doubt = True
+        with Waiting():
+            raw, reward, terminated, truncated, info = self.envs.step(self._spec.to_env(actions))
         real = ~self._resetting
         reward, terminated = np.where(real, reward, 0.0), real & terminated
         began = ended = terminated | (real & truncated)
-        if not np.isfinite(reward).all():
-            raise UnswayedError(f"the env gave a reward of {reward[~np.isfinite(reward)][0]}")
-        arrival = None
+        if not (usable := np.abs(reward) <= LARGEST_REWARD).all():
+            raise UnswayedError(f"the env gave a reward of {reward[~usable][0]}")
         if self._mode is AutoresetMode.NEXT_STEP:
             began, self._resetting = self._resetting, ended
-        elif ended.any() and self._mode is AutoresetMode.SAME_STEP:
+        if self._mode is AutoresetMode.NEXT_STEP or not ended.any():
+            self._show(raw, began)
+            arrival = self.showing
+        elif self._mode is AutoresetMode.SAME_STEP:
             arrival = self._spec.read(self._with_final(raw, info["final_obs"], ended))
-        elif ended.any():
+            self._show(raw, began)
+        else:
             arrival = self._spec.read(raw)
-            raw, _ = self.envs.reset(options={"reset_mask": ended})
-        self._show(raw, began)
         frames = real * info.get("frames", 1)
         summaries = {env: summary for env, summary in enumerate(info.get("summary", ())) if summary}
-        arrival = arrival or self.showing
         return Step(arrival, reward, terminated, ended, frames, real, began, summaries)
+
+    def reset_ended(self, step: Step) -> None:
+        """The second half, which resets the envs that do not reset themselves."""
+        if self._mode is AutoresetMode.DISABLED and step.ended.any():
+            with Waiting():
+                raw, _ = self.envs.reset(options={"reset_mask": step.ended})
+            self._show(raw, step.ended)
+        self._in_doubt = False
 
     def _show(self, raw: Any, began: np.ndarray) -> None:
         self.raw, self.showing = raw, self._spec.read(raw)

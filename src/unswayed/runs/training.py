@@ -1,8 +1,9 @@
 """The one training loop: act, update, step, store."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
@@ -13,6 +14,7 @@ import torch
 from unswayed.buffers.base import Buffer, Decision
 from unswayed.buffers.replay import Replay
 from unswayed.buffers.rollout import Rollout
+from unswayed.engine.engine import Engine
 from unswayed.engine.hardware import Plan
 from unswayed.envs.driving.task import mean_summary
 from unswayed.errors import UnswayedError
@@ -25,6 +27,9 @@ from unswayed.runs.randomness import RandomStream
 from unswayed.runs.stepping import Step, Stepper
 from unswayed.seeding import derive_seed
 from unswayed.settings import Settings
+
+HALF_UPDATED = "training stopped in the middle of an update"
+HALF_STORED = "training stopped in the middle of storing a step"
 
 
 @dataclass
@@ -42,7 +47,10 @@ class Tally:
 
 
 class Training:
-    """All that learning needs beyond the weights. It can be saved between any two `step`s."""
+    """All that learning needs beyond the weights.
+
+    It can be saved between any two `step`s, and after one that raised unless it has a `fault`.
+    """
 
     def __init__(
         self, settings: Settings, spec: Spec, stepper: Stepper, networks: Networks, plan: Plan
@@ -55,6 +63,8 @@ class Training:
         self._explore = queued_on_bytes(networks.learner.explore, plan, dtype, fixed_batch=True)
         self.buffer = _open_buffer(settings, spec, stepper.envs.num_envs, networks, plan)
         self.tally = Tally()
+        self.fault: str | None = None
+        """Why it must not be saved or go on, if so."""
         self._random = RandomStream(plan.device, derive_seed(settings.seed, "torch"))
 
     @contextmanager
@@ -78,10 +88,13 @@ class Training:
             while self.engine.updates < self.buffer.updates_due(self.tally.steps):
                 self._update()
             decision = self._checked(decided())
-            step = self.stepper.step(decision["action"])
+            step = self.stepper.advance(decision["action"])
+            self.fault = HALF_STORED
             self.buffer.add(decision, step.reward, step.terminated, step.arrival, step.real)
-            self.buffer.begin(self.stepper.showing, step.began)
             self._count(step)
+            self.fault = None
+            self.stepper.reset_ended(step)
+            self._store_first_frames(step.began)
         self.tally.seconds = time.perf_counter() - self._started
 
     def position(self) -> Row:
@@ -146,28 +159,42 @@ class Training:
 
     def _checked(self, decision: Decision) -> Decision:
         if not all(np.isfinite(values).all() for values in decision.values()):
+            self.fault = f"training diverged: the policy gave NaN at step {self.tally.steps}"
             self.engine.logs()  # Names the loss that diverged, if one did.
-            raise UnswayedError(
-                f"training diverged: the policy gave NaN at step {self.tally.steps}"
-            )
+            raise UnswayedError(self.fault)
         return decision
 
     def _update(self) -> None:
-        self.engine.update(self.buffer.minibatch)
+        self.fault, updates = HALF_UPDATED, self.engine.updates
+        try:
+            self.engine.update(self.buffer.minibatch)
+        except BaseException:
+            # Memory mostly runs out in the first loss or its gradient, before any weight has moved.
+            with suppress(RuntimeError):  # A GPU that has failed cannot say.
+                if self.engine.updates == updates and not _has_stepped(self.engine):
+                    for optimiser in self.engine.optimisers.values():
+                        optimiser.zero_grad()
+                    self.fault = None
+            raise
         self.buffer.updated()
+        self.fault = None
 
     def _cut_episodes(self) -> None:
-        self.tally.cut_episodes += self.stepper.envs.num_envs
-        self._begin_episodes()
+        self._begin_episodes(cut=self.stepper.envs.num_envs)
 
-    def _begin_episodes(self) -> None:
+    def _begin_episodes(self, cut: int = 0) -> None:
         count = self.stepper.envs.num_envs
-        first = self.tally.cut_episodes  # New streams after each cut.
+        first = self.tally.cut_episodes + cut  # New streams after each cut.
         self.stepper.reset(
             [derive_seed(self._settings.seed, "training", first + env) for env in range(count)]
         )
-        self.buffer.begin(self.stepper.showing, np.ones(count, bool))
-        self.tally.running_returns = [0.0] * count
+        self.tally.cut_episodes, self.tally.running_returns = first, [0.0] * count
+        self._store_first_frames(np.ones(count, bool))
+
+    def _store_first_frames(self, began: np.ndarray) -> None:
+        self.fault = HALF_STORED
+        self.buffer.begin(self.stepper.showing, began)
+        self.fault = None
 
     def _count(self, step: Step) -> None:
         tally = self.tally
@@ -178,6 +205,16 @@ class Training:
         tally.frames += int(step.frames.sum())
         tally.steps += int(step.real.sum())
         tally.episodes += int(step.ended.sum())
+
+
+def _has_stepped(engine: Engine) -> bool:
+    """Whether an optimiser has begun a step beyond those of the finished updates."""
+    for name, optimiser in engine.optimisers.items():
+        steps = [int(state["step"]) for state in optimiser.state.values() if state]
+        finished = math.ceil(engine.updates / engine.stages[name].period)
+        if 0 in steps or max(steps, default=0) != finished:
+            return True
+    return False
 
 
 def _open_buffer(s: Settings, spec: Spec, num_envs: int, networks: Networks, plan: Plan) -> Buffer:

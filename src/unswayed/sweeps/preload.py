@@ -3,8 +3,10 @@
 import signal
 from importlib import import_module
 
+from unswayed.runs.interrupts import STOP_SIGNALS
+
 # It must outlive a signal to the whole process group, to report how its children ended.
-for number in (signal.SIGINT, signal.SIGTERM):
+for number in STOP_SIGNALS:
     signal.signal(number, signal.SIG_IGN)
 for module in (
     "unswayed.agent",

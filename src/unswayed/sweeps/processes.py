@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import psutil
 
-from unswayed.runs.interrupts import deferred_signals
+from unswayed.runs.interrupts import deferred_signals, exit_soon
 from unswayed.sweeps.jobs import SINGLE_THREADED, Job
 from unswayed.sweeps.packing import Pace
 from unswayed.sweeps.worker import work
@@ -124,3 +124,4 @@ def _main(job: Job, gpus: str | None, counts: Any, paused: Any) -> None:
         threading.Thread(target=watch, daemon=True).start()
         work(job, watched.append)
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    exit_soon(0)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from unswayed.errors import UnswayedError
-from unswayed.runs.interrupts import Interrupted, deferred_signals
+from unswayed.runs.interrupts import Interrupted, Waiting, deferred_signals
 from unswayed.sweeps.jobs import NOTES, Job
 from unswayed.sweeps.names import digest
 
@@ -51,10 +51,13 @@ def _train(job: Job, observe: Observer, check: Callable[[], None]) -> None:
     # The first weights and the choice of kernels depend on it too.
     torch.set_num_threads(job.threads)
     check()
-    with Agent(**job.settings, out=job.folder) as agent:
+    with Waiting():  # An env can hang as it is built, too.
+        agent = Agent(**job.settings, out=job.folder)
+    with agent:
         where = f"{platform.node()} ({agent.plan}), process {os.getpid()}, {time.ctime()}"
         print(f"From frame {agent.frames:,} on {where}", flush=True)
-        observe(agent.training)
+        with Waiting():
+            observe(agent.training)
         check()
         agent.learn(progress=True)
 

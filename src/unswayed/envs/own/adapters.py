@@ -10,6 +10,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 
 from unswayed.envs.backgrounds import Background
 from unswayed.envs.own.choice import Choice
+from unswayed.envs.own.failures import FAILURES, blame, blaming, close
 from unswayed.envs.own.masks import MASK, Backdrop
 from unswayed.envs.own.sources import Envs, Source
 from unswayed.errors import UnswayedError
@@ -100,19 +101,29 @@ class OwnBatch(VectorEnv[Any, Any, Any]):
         return self._borrowed and self._source.last_user is not self
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        with blaming(self._source.name, "reset"):
+            return self._reset(seed, options)
+
+    def step(self, actions: Any) -> Any:
+        try:  # Unlike a with block, this costs a step nothing.
+            return self._step(actions)
+        except FAILURES as error:
+            raise blame(self._source.name, "step", error)  # noqa: B904 (It has its cause.)
+
+    def close_extras(self, **_: Any) -> None:
+        if not self._borrowed:
+            close(self.envs, self._source.name)
+
+    def _reset(self, seed: Any, options: dict[str, Any] | None) -> Any:
         if self._borrowed:
             self._source.last_user = self
         if seed and not isinstance(self.envs.unwrapped, SyncVectorEnv | AsyncVectorEnv):
             seed = seed[0]  # Other vector envs take one seed for all.
         return self.envs.reset(seed=seed, options=options)
 
-    def step(self, actions: Any) -> Any:
+    def _step(self, actions: Any) -> Any:
         *outcome, info = self.envs.step(actions)
         return *outcome, {"frames": info["frames"]}
-
-    def close_extras(self, **_: Any) -> None:
-        if not self._borrowed:
-            self.envs.close()
 
 
 class AdaptedVector(OwnBatch):
@@ -132,15 +143,15 @@ class AdaptedVector(OwnBatch):
                 "Build it with another autoreset_mode, or give a function that builds one env."
             )
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+    def _reset(self, seed: Any, options: dict[str, Any] | None) -> Any:
         chosen = np.flatnonzero((options or {}).get("reset_mask", np.ones(self.num_envs))).tolist()
-        observations, info = super().reset(seed=seed, options=options)
+        observations, info = super()._reset(seed, options)
         for env in chosen:
             self._views[env].begin(seed[env] if seed else None)
         self._ended[chosen] = False
         return self._show(observations, info, chosen), {}
 
-    def step(self, actions: Any) -> Any:
+    def _step(self, actions: Any) -> Any:
         observations, reward, terminated, truncated, info = self.envs.step(actions)
         began, self._ended = self._ended, np.logical_or(terminated, truncated)
         finals = {}

@@ -9,8 +9,9 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector import VectorEnv
 
+from unswayed.envs.own.failures import blaming
 from unswayed.envs.own.inputs import RENDER, Input, Reading, bare_name, describe, leaves
-from unswayed.envs.own.sources import Source, blaming
+from unswayed.envs.own.sources import Source
 from unswayed.errors import UnswayedError, unknown
 
 

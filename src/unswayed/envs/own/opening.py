@@ -12,7 +12,7 @@ from unswayed.envs.backgrounds import Background
 from unswayed.envs.own.adapters import Adapted, AdaptedVector, OwnBatch
 from unswayed.envs.own.choice import Choice
 from unswayed.envs.own.inputs import Input, leaves
-from unswayed.envs.own.sources import Source, blaming
+from unswayed.envs.own.sources import Source
 from unswayed.errors import UnswayedError
 
 GRID_SIDE = 10
@@ -73,7 +73,7 @@ def open_single(
     return env
 
 
-def check_first_frames(batch: OwnBatch, name: str, stated: Collection[str], masked: bool) -> None:
+def check_first_frames(batch: OwnBatch, stated: Collection[str], masked: bool) -> None:
     """Finds a missing mask, or a range that the values belie. `stated` ranges are trusted."""
     doubtful = {
         key: form
@@ -83,8 +83,7 @@ def check_first_frames(batch: OwnBatch, name: str, stated: Collection[str], mask
         and (not form.is_bytes or max(form.size) <= GRID_SIDE)
     }
     if doubtful or masked:
-        with blaming(name, "reset"):
-            raw, _ = batch.reset(seed=list(range(batch.num_envs)))
+        raw, _ = batch.reset(seed=list(range(batch.num_envs)))
         parts = leaves(raw, bare=next(iter(batch.inputs)))
         for key, form in doubtful.items():
             _check_values(key, form, parts[key].astype(float))

@@ -3,8 +3,7 @@
 import copy
 import gc
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from multiprocessing.connection import Connection
 from types import FunctionType, ModuleType
@@ -14,6 +13,7 @@ import gymnasium as gym
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
+from unswayed.envs.own.failures import blaming, close
 from unswayed.envs.own.ids import EnvId
 from unswayed.errors import UnswayedError
 from unswayed.own_code import import_own
@@ -23,7 +23,6 @@ AnyEnv = gym.Env[Any, Any] | Envs
 OwnEnv = AnyEnv | Callable[..., AnyEnv]
 
 RENDER_MODES = ("rgb_array", "depth_array")
-OPENGL_HINT = " With no display, MuJoCo needs MUJOCO_GL=egl, or MUJOCO_GL=osmesa and libosmesa6."
 
 
 class Source:
@@ -75,9 +74,9 @@ class Source:
         return self.look().render_mode in RENDER_MODES
 
     def close(self) -> None:
-        if self._spare is not None:
-            self._spare.close()
-        self._spare = None
+        spare, self._spare = self._spare, None
+        if spare is not None:
+            close(spare, self.name)
 
     def _factory(self) -> Callable[..., Any]:
         if not isinstance(self.given, str):
@@ -117,19 +116,6 @@ def name_of_env(env: Any) -> str:
     if isinstance(env, gym.Env | VectorEnv):
         return env.spec.id if env.spec else type(env.unwrapped).__name__
     return str(getattr(env, "__name__", type(env).__name__))
-
-
-@contextmanager
-def blaming(name: str, verb: str) -> Iterator[None]:
-    """Turns what a user's env raises while it is set up into one message."""
-    try:
-        yield
-    except UnswayedError:
-        raise
-    except Exception as error:
-        cause = f"{type(error).__name__}: {error}".rstrip(": .")
-        hint = OPENGL_HINT if "OpenGL" in cause or "gladLoadGL" in cause else ""
-        raise UnswayedError(f"cannot {verb} {name}: {cause}.{hint}") from error
 
 
 def _make_registered(named: EnvId, /, **arguments: Any) -> gym.Env[Any, Any]:

@@ -65,8 +65,9 @@ class Worker:
 
 def serve() -> None:
     # Ctrl-C and schedulers signal every process, and the parent needs this one while it stops.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.SIG_IGN)
+    for stop in signal.Signals:
+        if stop.name in {"SIGINT", "SIGTERM", "SIGHUP"}:
+            signal.signal(stop, signal.SIG_IGN)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # The client logs to standard output.
     try:

@@ -1,0 +1,71 @@
+"""Turns what a user's env raises into one message, and closes envs that have failed."""
+
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from traceback import extract_tb
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import AsyncVectorEnv
+
+from unswayed.errors import UnswayedError
+
+OPENGL_HINT = " With no display, MuJoCo needs MUJOCO_GL=egl, or MUJOCO_GL=osmesa and libosmesa6."
+FAILURES = (Exception, SystemExit)
+"""What an env may raise. A driver that loses its device sometimes calls `sys.exit`."""
+
+_OURS, _GYMNASIUM = Path(__file__).parents[2], Path(gym.__file__).parent
+_LIBRARIES = {sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")}
+
+
+def blame(name: str, verb: str, error: BaseException) -> BaseException:
+    """What to raise for `error`, which stays reachable as its `__cause__`."""
+    if isinstance(error, UnswayedError):
+        return error
+    cause = f"{type(error).__name__}: {error}".rstrip(": .")
+    hint = OPENGL_HINT if "OpenGL" in cause or "gladLoadGL" in cause else ""
+    blamed = UnswayedError(f"cannot {verb} {name}: {cause}{_place(error)}.{hint}")
+    blamed.__cause__ = error
+    return blamed
+
+
+@contextmanager
+def blaming(name: str, verb: str) -> Iterator[None]:
+    try:
+        yield
+    except FAILURES as error:
+        raise blame(name, verb, error)  # noqa: B904 (It has its cause.)
+
+
+def close(env: Any, name: str) -> None:
+    """Leaves no worker behind, though a vector env cannot close once one has died or hung."""
+    try:
+        with blaming(name, "close"):
+            env.close()
+    except BaseException:
+        if isinstance(vector := env.unwrapped, AsyncVectorEnv):
+            vector.closed = True
+            for process in vector.processes:
+                process.kill()
+                process.join()
+        raise
+
+
+def _place(error: BaseException) -> str:
+    """The last line of the user's own code on the way to `error`, or else of an installed env."""
+    if isinstance(error, SyntaxError):
+        return ""  # Its message says where.
+    frames = [f for f in extract_tb(error.__traceback__) if not f.filename.startswith("<frozen")]
+    plumbing = [_OURS, *(_GYMNASIUM / part for part in ("core.py", "vector", "wrappers", "utils"))]
+    theirs = [frame for frame in frames if not _within(frame.filename, *plumbing)]
+    own = [frame for frame in theirs if not _within(frame.filename, *_LIBRARIES)]
+    installed = [frame for frame in theirs if frame.name in ("step", "reset", "render", "close")]
+    if not (found := own or installed):
+        return ""
+    return f" (in {found[-1].name}, at {found[-1].filename}:{found[-1].lineno})"
+
+
+def _within(file: str, *places: str | Path) -> bool:
+    return any(map(Path(file).is_relative_to, places))
