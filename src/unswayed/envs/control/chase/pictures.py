@@ -92,7 +92,7 @@ class View:
         """The pixels in which a shape at this place may show."""
         towards = centre - self._eye
         least = np.sqrt(towards @ towards - (1.45 * RADIUS) ** 2)
-        return np.flatnonzero(towards @ self._rays > least)
+        return np.flatnonzero(_dot(towards, self._rays) > least)
 
     def _shade(self, colour: np.ndarray, normals: np.ndarray) -> np.ndarray:
         facing = np.maximum(0, _dot(self._to_light, normals))[:, None]
@@ -111,7 +111,7 @@ def _rays(size: int) -> np.ndarray:
 
 
 def _dot(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Along the first axis, and term by term: how a matrix product rounds depends on the CPU."""
+    """Along the first axis, term by term. BLAS would round by the CPU, and wake its threads."""
     total = one[0] * other[0]
     for axis in range(1, len(one)):
         total = total + one[axis] * other[axis]
