@@ -32,7 +32,7 @@ def pretend_installed(tmp_path, monkeypatch):
     """Puts an installer's record of a package in front of the real one."""
 
     def write(name, version, **files):
-        folder = tmp_path / "site" / f"{name}-{version}.dist-info"
+        folder = tmp_path / f"site-of-{name}" / f"{name}-{version}.dist-info"
         folder.mkdir(parents=True)
         for file, text in (files | {"METADATA": f"Name: {name}\nVersion: {version}\n"}).items():
             (folder / file).write_text(text)
@@ -102,6 +102,15 @@ def test_the_command_names_this_python_and_where_unswayed_came_from(
     files = {"INSTALLER": f"{installer}\n", "direct_url.json": json.dumps(origin)}
     pretend_installed("unswayed", "1.0", **files)
     assert shlex.split(install_command("ray", "slurm")) == start + source
+
+
+def test_pip_is_told_to_remove_mujoco_3_first(pretend_installed):
+    pretend_installed("unswayed", "1.0", INSTALLER="pip")
+    assert "uninstall" not in install_command("highway")
+    pretend_installed("mujoco", "3.8.1")
+    first, second = map(shlex.split, install_command("highway").split("&&"))
+    assert (first[3:], second[3]) == (["uninstall", "--yes", "mujoco"], "install")
+    assert "uninstall" not in install_command("ray")
 
 
 def test_a_clones_own_environment_is_synced(pretend_installed, tmp_path, monkeypatch):

@@ -29,7 +29,7 @@ def need(module: str, extra: str) -> Any:
         )
     try:
         return import_module(module)
-    except ModuleNotFoundError as error:
+    except ImportError as error:
         raise UnswayedError(lacking(extra, error)) from error
 
 

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 EXTRAS = {
     "dmc": "dm_control",
@@ -48,16 +49,20 @@ def install_command(*extras: str) -> str:
     """A shell command that adds extras to this Python, from wherever unswayed came."""
     ours = _our_record()
     origin = json.loads((ours and ours.read_text("direct_url.json")) or "{}")
-    pip = [sys.executable, "-m", "pip", "install"]
+    pip, commands = [sys.executable, "-m", "pip"], []
+    install = [*pip, "install"]
     if ours and (ours.read_text("INSTALLER") or "").strip() == "uv":  # Which brings no pip.
-        pip = ["uv", "pip", "install", "--python", sys.executable]
+        install = ["uv", "pip", "install", "--python", sys.executable]
         clone = Path(sys.prefix).parent
         if origin.get("url") == clone.as_uri() and (clone / "uv.lock").exists():
             flags = [word for extra in extras for word in ("--extra", extra)]
             return shlex.join(["uv", "sync", "--inexact", "--project", str(clone), *flags])
-    commands = [[*pip, *_source(origin, f"[{','.join(extras)}]")]]
+    elif {"dmc", "highway"} & set(extras) and Version(installed("mujoco") or "4").major < 4:
+        # MuJoCo 4 moved its files to mujoco-core, and pip's upgrade from 3 would delete them.
+        commands.append([*pip, "uninstall", "--yes", "mujoco"])
+    commands.append([*install, *_source(origin, f"[{','.join(extras)}]")])
     if "dmc" in extras and sys.version_info >= (3, 13):
-        commands.append([*pip, "--no-deps", DM_CONTROL])
+        commands.append([*install, "--no-deps", DM_CONTROL])
     return " && ".join(map(shlex.join, commands))
 
 
