@@ -12,6 +12,8 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from unswayed.extras import DM_CONTROL
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -31,6 +33,18 @@ def test_the_wheel_holds_the_whole_package_and_its_help_needs_no_library(tmp_pat
 def files_of(package):
     paths = (path for path in package.rglob("[!.]*") if path.is_file() and path.suffix != ".pyc")
     return {path.relative_to(package) for path in paths}
+
+
+def test_a_clone_is_held_to_one_version_of_everything_that_it_names():
+    file = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    project, groups = file["project"], file["dependency-groups"]
+    pins = list(map(Requirement, groups["constraints"]))
+    assert all([each.operator for each in pin.specifier] == ["=="] and not pin.url for pin in pins)
+    lines = chain(
+        project["dependencies"], *project["optional-dependencies"].values(), groups["dev"]
+    )
+    assert {Requirement(line).name for line in lines} - {pin.name for pin in pins} == {"unswayed"}
+    assert DM_CONTROL in groups["constraints"]
 
 
 def test_every_library_that_the_source_imports_is_declared():
