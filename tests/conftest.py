@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 # Test processes run side by side, and results are compared bit for bit.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -19,3 +20,13 @@ def seeded():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs CUDA")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--list-skipped", metavar="FILE", help="To run them later: pytest @FILE")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if file := config.getoption("--list-skipped"):
+        skipped = {report.nodeid for report in terminalreporter.stats.get("skipped", ())}
+        Path(file).write_text("".join(f"{name}\n" for name in sorted(skipped)))
