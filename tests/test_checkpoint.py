@@ -68,7 +68,7 @@ def test_a_checkpoint_is_a_safetensors_file_with_a_format(run, tmp_path):
     assert torch.equal(frames, read_checkpoint(run)["training"]["replay"]["frames"]["pixels"])
     assert len({path.stat().st_mode for path in run.glob("c*")}) == 1
     for metadata, cause in [({"unswayed_format": "3"}, "Upgrade"), (None, "not an unswayed")]:
-        save_file({}, tmp_path / "other", metadata)
+        save_file({"x": torch.zeros(1)}, tmp_path / "other", metadata)
         with pytest.raises(UnswayedError, match=cause):
             Agent.load(tmp_path / "other")
 

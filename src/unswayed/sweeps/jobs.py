@@ -54,7 +54,7 @@ class Job:
     def running(self) -> bool:
         if not self.note("lock").exists():
             return False
-        with suppress(Timeout), FileLock(self.note("lock"), blocking=False):
+        with suppress(Timeout), FileLock(self.note("lock")).acquire(blocking=False):
             return False
         return True
 
