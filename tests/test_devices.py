@@ -92,8 +92,8 @@ def test_an_evaluation_frees_the_copies_that_adapted(no_collector, monkeypatch):
     assert not any(weight() is not None for weight in weights)
 
 
-@pytest.mark.parametrize("plain", [False, True])
-def test_a_run_on_the_cpu_leaves_a_gpu_alone(plain, monkeypatch):
+@pytest.mark.parametrize(("plain", "large"), [(False, False), (True, False), (False, True)])
+def test_a_run_on_the_cpu_leaves_a_gpu_alone(plain, large, monkeypatch):
     def start(*_):
         raise AssertionError("CUDA was started")
 
@@ -102,5 +102,7 @@ def test_a_run_on_the_cpu_leaves_a_gpu_alone(plain, monkeypatch):
     monkeypatch.setattr(torch.cuda, "_lazy_init", start)
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", start)
     monkeypatch.setattr(torch.accelerator, "current_stream", start)
+    if large:
+        monkeypatch.setattr("unswayed.engine.hardware.COMPILE_ON_CPU_FROM", 0)
     agent = tiny_agent(Beacon, engine={"plain": plain}, eval_episodes=1).learn(30)
     assert agent.training.engine.updates == 10

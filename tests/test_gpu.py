@@ -80,12 +80,13 @@ def test_cuda_draws_what_the_cpu_draws(env_id):
     assert np.abs(pictures[0] - pictures[1]).mean() < 1
 
 
-@pytest.mark.parametrize("compiling", ["off", "on"])
-def test_a_run_on_the_cpu_takes_nothing_on_the_gpu(compiling):
+@pytest.mark.parametrize(("env", "preset"), [("demo/chase", "quick"), ("dmc/walker-walk", "paper")])
+def test_a_run_on_the_cpu_takes_nothing_on_the_gpu(env, preset):
     program = f"""
 import torch, unswayed
-settings = dict(warmup_steps=16, eval_episodes=1, engine={{"compile": "{compiling}"}})
-unswayed.Agent("demo/chase", method="none", device="cpu", **settings).learn(24)
+settings = dict(preset="{preset}", warmup_steps=16, batch_size=32, eval_episodes=1)
+agent = unswayed.Agent("{env}", method="none", device="cpu", **settings).learn(40)
+assert agent.training.engine.updates
 print(torch.cuda.is_initialized(), torch._C._cuda_hasPrimaryContext(0))
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
@@ -145,7 +146,7 @@ def test_a_replayed_view_is_the_plain_one_and_is_drawn_anew(kind):
     torch.manual_seed(0)
     replayed = call(None, observation)
     torch.manual_seed(0)
-    with Plan(CUDA).cudnn():
+    with Plan(CUDA).cuda_libraries():
         torch.testing.assert_close(replayed, plain(observation, kind), atol=1e-4, rtol=0)
 
 

@@ -76,7 +76,7 @@ class Engine:
         self.view_maker = ViewMaker(plan, augmentations)
         # A cycle would keep a dropped engine's memory and graphs until the next collection.
         run_stages = partial(Engine._run_stages, weakref.proxy(self))
-        self._run = on_device(run_stages, plan, plan.replayed)
+        self._run = on_device(run_stages, plan)
         # Logs are summed on the device and read rarely, since a read waits for the GPU.
         self._log_names: dict[str, list[str]] = {}
         self._log_sums: dict[str, Tensor] = {}

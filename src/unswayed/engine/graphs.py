@@ -95,16 +95,14 @@ class GraphedCall(ReplayedCall):
         return result
 
 
-def on_device(
-    function: Callable[[Any, Any], Any], plan: Plan, replayed: bool
-) -> Callable[[Hashable, Any], Any]:
-    """`function` with its inputs on the plan's device, and recorded if it is to be `replayed`."""
+def on_device(function: Callable[[Any, Any], Any], plan: Plan) -> Callable[[Hashable, Any], Any]:
+    """`function` with its inputs on the plan's device, and recorded if the plan replays work."""
     device = plan.device
     if device.type == "cpu":
-        return TapedCall(function, device) if replayed else function
+        return TapedCall(function, device) if plan.replayed else function
 
     def call(variant: Hashable, inputs: Any) -> Any:
-        with plan.cudnn():
+        with plan.cuda_libraries():
             return function(variant, tree_map(partial(upload, device=device), inputs))
 
-    return GraphedCall(call, device) if replayed else call
+    return GraphedCall(call, device) if plan.replayed else call

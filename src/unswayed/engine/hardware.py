@@ -6,8 +6,8 @@ import os
 import platform
 import shutil
 import sysconfig
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,7 +32,8 @@ class EngineSettings(Section):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the encoder. auto: bfloat16 where the hardware has instructions for it."""
     compile: Literal["auto", "on", "off"] = "auto"
-    """auto: wherever there is a compiler, except for small minibatches on a CPU."""
+    """auto: wherever there is a compiler. On a CPU, only for large minibatches, and only if no
+    GPU is visible."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ class Plan:
                 "on a GPU, Triton. Install them, or use auto."
             )
         small = pixels < COMPILE_ON_CPU_FROM
-        pays = device.type == "cuda" or not small
+        # Torch's compiler starts CUDA wherever it sees a GPU, even to compile for the CPU.
+        pays = device.type == "cuda" or not (small or torch.cuda.is_available())
         compiled = {"on": True, "off": False, "auto": pays and can_compile(device)}
         dtype = torch.bfloat16 if half else torch.float32
         few_cores = device.type == "cpu" and torch.get_num_threads() <= WINOGRAD_THREADS
@@ -121,15 +123,21 @@ class Plan:
     def layout(self) -> torch.memory_format:
         return torch.channels_last if self.tuned else torch.contiguous_format
 
-    def cudnn(self) -> AbstractContextManager[None]:
-        """Graphs repay timing cuDNN's kernels. By default it would round float32 to 19 bits."""
-        cudnn = torch.backends.cudnn
-        return cudnn.flags(
-            enabled=cudnn.enabled,
-            deterministic=cudnn.deterministic,
-            benchmark=self.captured and not cudnn.deterministic,
-            allow_tf32=self.dtype != torch.float32,
-        )
+    @contextmanager
+    def cuda_libraries(self) -> Iterator[None]:
+        """Sets cuDNN and cuBLAS up for this plan, and then puts the program's own settings back."""
+        cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+        # Torch has two interfaces for this. Only one is always safe to read, and one to write.
+        rounded = [each.fp32_precision == "tf32" for each in (cudnn.conv, matmul)]
+        timed = cudnn.benchmark
+        # Beside bfloat16, TF32's rounding is small. A plan in float32 gets all of its bits.
+        cudnn.allow_tf32 = matmul.allow_tf32 = self.dtype != torch.float32
+        cudnn.benchmark = self.captured and not cudnn.deterministic
+        try:
+            yield
+        finally:
+            cudnn.allow_tf32, matmul.allow_tf32 = rounded
+            cudnn.benchmark = timed
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if not self.compiled:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 
 import torch
+import torch.nn.functional as F
 from pydantic import Field, PositiveInt, field_validator
 from torch import Tensor, nn
 
@@ -145,9 +146,17 @@ class Projection(nn.Module):
         self.norm = None if rectified else nn.LayerNorm(latent_size)
 
     def forward(self, features: Tensor) -> Tensor:
+        projected = self._project(features).float()
+        return self.norm(projected).tanh() if self.norm else projected.relu()
+
+    def _project(self, features: Tensor) -> Tensor:
+        weight, bias = self.linear.weight, self.linear.bias
+        if features.is_cuda and features.dtype == torch.bfloat16:
+            # Tensor cores are quick only on rows of whole 16-number tiles.
+            padded = F.pad(weight.to(features.dtype), (0, 0, 0, -len(weight) % 16))
+            return F.linear(features, padded)[:, : len(weight)] + bias
         with _precision_of(features):
-            projected = self.linear(features)
-        return self.norm(projected.float()).tanh() if self.norm else projected.float().relu()
+            return self.linear(features)
 
 
 class Encoder(nn.Module):

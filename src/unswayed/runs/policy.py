@@ -1,6 +1,7 @@
 """Acting: from stacks of bytes to actions in [-1, 1]."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,8 +26,7 @@ def queued_on_bytes(
     """A function that queues `network` on stacks of bytes, and returns one that waits for it."""
     forward = on_device(
         lambda _, observation: network(scaled(observation, dtype, plan)),
-        plan,
-        plan.replayed and fixed_batch,
+        replace(plan, dtype=dtype, graphs=plan.graphs and fixed_batch),
     )
 
     @torch.no_grad()
