@@ -73,6 +73,7 @@ def test_nothing_is_collected_during_a_capture(monkeypatch):
 
 @pytest.mark.parametrize("learner", ["sac", "ppo"])
 def test_a_dropped_agent_frees_its_engine_at_once(learner, no_collector):
+    tiny_agent(Beacon).learn(40)  # What torch imports on first use holds on to its callers.
     agent = tiny_agent(Beacon, learner=learner).learn(40)
     engine = weakref.ref(agent.training.engine)
     del agent
