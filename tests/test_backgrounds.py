@@ -6,8 +6,8 @@ from PIL import Image
 from probes import noise_frames, tiny_agent, write_video
 
 from unswayed import UnswayedError
-from unswayed.envs.backgrounds import Background
-from unswayed.envs.footage import load_clips
+from unswayed.scenery.backgrounds import Background
+from unswayed.scenery.footage import load_clips
 
 
 def scenery(text, seed=0, size=84, **options):

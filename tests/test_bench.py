@@ -14,8 +14,8 @@ from unswayed.bench.workloads import Workload
 from unswayed.cli import main
 from unswayed.engine.engine import Engine
 from unswayed.envs import scenery_of
-from unswayed.methods import LEARNERS, METHODS
-from unswayed.resolution import resolve
+from unswayed.settings.resolution import resolve
+from unswayed.training.methods import LEARNERS, METHODS
 
 
 @pytest.fixture(autouse=True)

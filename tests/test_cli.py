@@ -10,7 +10,7 @@ from PIL import Image
 from probes import noise_frames, write_video
 
 from unswayed.cli import main
-from unswayed.runs import progress
+from unswayed.training import progress
 
 SHORT = ["train", "--frames=120", "--warmup-steps=100", "--eval-episodes=2", "--device=cpu"]
 

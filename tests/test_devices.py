@@ -14,7 +14,7 @@ from test_own_code import SLOW, WIDE
 
 import unswayed
 from unswayed.engine.graphs import GraphedCall
-from unswayed.networks import Networks, plan_for
+from unswayed.training.networks import Networks, plan_for
 
 CUDA = torch.device("cuda:0")
 

@@ -12,7 +12,7 @@ import tyro
 
 from unswayed.cli import main
 from unswayed.cli.train import parse
-from unswayed.methods import METHODS, find_method, refusal
+from unswayed.training.methods import METHODS, find_method, refusal
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]

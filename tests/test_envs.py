@@ -8,9 +8,9 @@ from gymnasium.utils.env_checker import check_env
 
 import unswayed
 from unswayed import UnswayedError
-from unswayed.envs.backgrounds import Background
 from unswayed.envs.control.batch import ControlBatch
 from unswayed.envs.control.tasks import TASKS, suite
+from unswayed.scenery.backgrounds import Background
 
 
 def play(env, policy, seed):

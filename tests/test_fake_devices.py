@@ -19,7 +19,7 @@ from unswayed.engine.engine import Adam, Engine
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Loss
 from unswayed.engine.views import scaled
-from unswayed.networks import Networks
+from unswayed.training.networks import Networks
 
 CUDA, META = torch.device("cuda:0"), torch.device("meta")
 CONFIGURATIONS = {

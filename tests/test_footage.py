@@ -16,11 +16,11 @@ from PIL import Image, ImageCms, ImageOps
 from probes import noise_frames, write_video
 
 from unswayed import UnswayedError
-from unswayed.envs import footage
-from unswayed.envs.backgrounds import STILL_STEPS, Background
-from unswayed.envs.decoding import passages
-from unswayed.envs.footage import load_clips, photo_clips
-from unswayed.envs.likeness import find_copy
+from unswayed.scenery import footage
+from unswayed.scenery.backgrounds import STILL_STEPS, Background
+from unswayed.scenery.decoding import passages
+from unswayed.scenery.fingerprints import find_copy
+from unswayed.scenery.footage import load_clips, photo_clips
 
 CORNERS = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 255)]], np.uint8)
 
@@ -260,7 +260,7 @@ def test_peak_memory_is_the_budget_and_the_decoders(tmp_path, kind, budget, work
             (tmp_path / f"{index}.mp4").hardlink_to(clip)
     code = f"""
 import pathlib, re
-from unswayed.envs.footage import load_clips
+from unswayed.scenery.footage import load_clips
 def peak(): return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
 before = peak()
 clips = load_clips(pathlib.Path({str(tmp_path)!r}), 84, {budget} * 2**20 * 106 // 100)

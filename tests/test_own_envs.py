@@ -28,7 +28,7 @@ from unswayed.cli.train import parse
 from unswayed.envs.own.ids import EnvId
 from unswayed.envs.own.inputs import Input
 from unswayed.nn.frames import to_bytes
-from unswayed.runs.stepping import Stepper
+from unswayed.training.stepping import Stepper
 
 RGB = spaces.Box(0, 255, (12, 12, 3), np.uint8)
 SMALL = [

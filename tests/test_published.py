@@ -3,7 +3,7 @@
 import pytest
 from probes import Beacon, Painter, ready_to_update
 
-from unswayed.resolution import resolve
+from unswayed.settings.resolution import resolve
 
 
 def strong_kinds(agent):

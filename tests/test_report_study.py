@@ -16,7 +16,7 @@ from unswayed.analysis.records import dotted
 from unswayed.analysis.results import gaps_table, returns_table
 from unswayed.analysis.study import Study
 from unswayed.bench.report import write_run
-from unswayed.resolution import resolve
+from unswayed.settings.resolution import resolve
 
 CHASE, CHEETAH = "demo/chase", "dmc/cheetah-run"
 

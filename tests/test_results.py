@@ -9,8 +9,8 @@ from statistics import fmean, stdev
 import pytest
 
 from unswayed.cli import main
-from unswayed.resolution import resolve
-from unswayed.settings import validate
+from unswayed.settings.fields import validate
+from unswayed.settings.resolution import resolve
 from unswayed.sweeps.grid import read_sweep
 
 ROOT = Path(__file__).parent.parent

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from unswayed import Agent, UnswayedError, presets
+from unswayed import Agent, UnswayedError
 from unswayed.cli import main
 from unswayed.cli.train import parse
-from unswayed.resolution import resolve
+from unswayed.settings import presets
+from unswayed.settings.resolution import resolve
 from unswayed.sweeps.grid import read_sweep
 from unswayed.sweeps.planning import plan
 

@@ -18,11 +18,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from unswayed import Agent, UnswayedError
 from unswayed.cli import main
-from unswayed.runs.evaluation import Evaluator
 from unswayed.runs.folder import RunFolder
-from unswayed.runs.interrupts import Interrupted
-from unswayed.runs.threads import thread_share
-from unswayed.runs.training import Training
+from unswayed.training.evaluation import Evaluator
+from unswayed.training.interrupts import Interrupted
+from unswayed.training.threads import thread_share
+from unswayed.training.trainer import Training
 
 LOGGED = {"frames": 160, "eval_every": 60, "eval_episodes": 1, "replay_size": 50, "n_step": 2}
 
@@ -266,8 +266,8 @@ def test_save_replaces_nothing_but_a_checkpoint(tmp_path):
 
 
 def test_runs_side_by_side_share_the_cores(tmp_path, monkeypatch):
-    monkeypatch.setattr("unswayed.runs.threads.user_cache_path", lambda name: tmp_path)
-    monkeypatch.setattr("unswayed.runs.threads.RECOUNT_SECONDS", 0)
+    monkeypatch.setattr("unswayed.training.threads.user_cache_path", lambda name: tmp_path)
+    monkeypatch.setattr("unswayed.training.threads.RECOUNT_SECONDS", 0)
     monkeypatch.setattr("psutil.Process.cpu_affinity", lambda self: range(6), raising=False)
     torch.set_num_threads(6)
     try:

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 
 from unswayed import Agent
 from unswayed.cli import main
-from unswayed.settings import flatten
+from unswayed.settings.fields import flatten
 
 SAVED = Path(__file__).parent / "saved"
 RUNS = sorted(file.parent for file in SAVED.glob("*/*/command.txt"))

@@ -3,9 +3,9 @@ import pytest
 from unswayed import UnswayedError
 from unswayed.cli.train import parse
 from unswayed.envs.control.tasks import TASKS
-from unswayed.methods import METHODS
-from unswayed.presets import PRESETS
-from unswayed.resolution import resolve, unused
+from unswayed.settings.presets import PRESETS
+from unswayed.settings.resolution import resolve, unused
+from unswayed.training.methods import METHODS
 
 
 def test_flags_override_the_file_which_overrides_the_preset(tmp_path):

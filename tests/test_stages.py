@@ -17,8 +17,8 @@ from probes import (
 
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Batch, Loss, Stage, View
-from unswayed.methods import METHODS
-from unswayed.networks import Networks
+from unswayed.training.methods import METHODS
+from unswayed.training.networks import Networks
 
 CRITIC = {"encoder", "critic.projection", "critic.heads"}
 DYNAMICS = {"encoder", "projection", "inverse_model", "forward_model"}

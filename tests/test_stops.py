@@ -30,11 +30,11 @@ from unswayed.buffers.replay import Replay
 from unswayed.cli import main
 from unswayed.engine.engine import Engine
 from unswayed.envs.control.simulator import Simulator
-from unswayed.runs import interrupts
 from unswayed.runs.logs import LogFiles
-from unswayed.runs.training import Training
 from unswayed.sweeps.jobs import Job
 from unswayed.sweeps.worker import work
+from unswayed.training import interrupts
+from unswayed.training.trainer import Training
 
 FILE = "checkpoint.safetensors"
 PLAIN = {"method": "none", "log_every": 5, "engine": {"plain": True}}
@@ -49,7 +49,7 @@ PATIENCE = 120
 def failing(monkeypatch):
     monkeypatch.setenv("FAILING", "1")
     # A curve takes longer to draw than these runs to train.
-    monkeypatch.setattr("unswayed.runs.run.write_curve", lambda path, *_: path.touch())
+    monkeypatch.setattr("unswayed.training.run.write_curve", lambda path, *_: path.touch())
 
 
 def mend(monkeypatch):
@@ -216,7 +216,7 @@ def test_a_clip_that_cannot_be_written_loses_and_doubles_nothing(tmp_path, monke
     (tmp_path / "run").mkdir()
     train = command(tmp_path / "run", "Flaky")
     with monkeypatch.context() as patch:
-        patch.setattr("unswayed.runs.run.write_clip", lambda *_: open(tmp_path).close())
+        patch.setattr("unswayed.training.run.write_clip", lambda *_: open(tmp_path).close())
         assert main(train) == 1
     assert main(train) == 0
     assert column(tmp_path / "run", "eval", "frames") == ["40"]
@@ -379,9 +379,9 @@ def test_a_sweeps_worker_saves_too(env, failure, tmp_path):
 def test_closing_the_terminal_saves_and_ends_the_process(tmp_path):
     ours, theirs = pty.openpty()
     program = f"""
-import os, sys, unswayed.cli, unswayed.runs.interrupts
+import os, sys, unswayed.cli, unswayed.training.interrupts
 os.login_tty({theirs})
-unswayed.runs.interrupts.EXIT_SECONDS = 1
+unswayed.training.interrupts.EXIT_SECONDS = 1
 sys.exit(unswayed.cli.main())
 """
     train = command(tmp_path, "lingering", "--frames", "10000000")

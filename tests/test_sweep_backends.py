@@ -18,11 +18,11 @@ from filelock import FileLock
 from unswayed import Agent
 from unswayed.cli import main
 from unswayed.runs.checkpoint import read_checkpoint
-from unswayed.runs.interrupts import Interrupted, deferred_signals
 from unswayed.sweeps.grid import read_sweep
 from unswayed.sweeps.jobs import Job
 from unswayed.sweeps.planning import claimed, plan
 from unswayed.sweeps.processes import Child, stop
+from unswayed.training.interrupts import Interrupted, deferred_signals
 
 # Importing it closes the logging handlers, and under capsys absl's would close pytest's stream.
 with suppress(ImportError):

@@ -9,12 +9,12 @@ from probes import noise_frames, tiny_agent, write_video
 
 import unswayed
 from unswayed import UnswayedError
-from unswayed.envs.backgrounds import CHANGES, Background
 from unswayed.envs.control.batch import ControlBatch
 from unswayed.envs.control.scene import Scene
 from unswayed.envs.control.simulator import Simulator
 from unswayed.envs.control.tasks import TASKS, suite
 from unswayed.envs.control.variation import Variation
+from unswayed.scenery.backgrounds import CHANGES, Background
 
 DOMAINS = [f"dmc/{domain}-{task}" for domain, task in dict(reversed(suite.ALL_TASKS)).items()]
 

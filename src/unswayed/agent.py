@@ -17,29 +17,29 @@ from unswayed.engine.hardware import find_device
 from unswayed.envs.own.ids import is_built_in
 from unswayed.envs.own.sources import Envs, OwnEnv, Source
 from unswayed.errors import UnswayedError
-from unswayed.methods import find_method, refusal
-from unswayed.networks import Networks, plan_for
 from unswayed.nn.observations import Observation, Spec
 from unswayed.objectives.base import Objective
 from unswayed.own_code import is_own, name_of
-from unswayed.resolution import resolve, unused
-from unswayed.runs.adaptation import AdaptingPolicy
+from unswayed.policies.inference import Policy, on_bytes
+from unswayed.policies.spaces import check_fit, spec_of
 from unswayed.runs.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from unswayed.runs.conditions import Conditions
-from unswayed.runs.evaluation import Evaluation, Evaluator
-from unswayed.runs.fitting import check_fit, spec_of
 from unswayed.runs.folder import RunFolder
 from unswayed.runs.given import OtherEnvs, as_test_env, sources_of_tests, training_source
-from unswayed.runs.interrupts import Interrupted, Waiting, deferred_signals
 from unswayed.runs.logs import History
-from unswayed.runs.origin import start_from
-from unswayed.runs.policy import Policy, on_bytes
-from unswayed.runs.run import Run
 from unswayed.runs.sceneries import conditions_of
-from unswayed.runs.stepping import Stepper
-from unswayed.runs.threads import thread_share
-from unswayed.runs.training import Training
-from unswayed.settings import Settings, validate
+from unswayed.settings.fields import Settings, validate
+from unswayed.settings.resolution import resolve, unused
+from unswayed.training.adaptation import AdaptingPolicy
+from unswayed.training.evaluation import Evaluation, Evaluator
+from unswayed.training.interrupts import Interrupted, Waiting, deferred_signals
+from unswayed.training.methods import find_method, refusal
+from unswayed.training.networks import Networks, plan_for
+from unswayed.training.run import Run
+from unswayed.training.stepping import Stepper
+from unswayed.training.threads import thread_share
+from unswayed.training.trainer import Training
+from unswayed.training.warm_start import start_from
 
 AnyPath = str | PathLike[str]
 

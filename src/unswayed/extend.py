@@ -3,7 +3,7 @@
 from unswayed.engine.stages import Batch, Loss, Penalty, Reading, Stage, View
 from unswayed.nn.averaging import Momentum
 from unswayed.objectives.base import Objective, Parts
-from unswayed.section import Section
+from unswayed.settings.section import Section
 
 __all__ = [
     "Batch",

@@ -18,8 +18,8 @@ def recorded() -> dict[str, Any]:
 
 def current() -> dict[str, Any]:
     """Each setting's default, and which group of settings each learner and method reads."""
-    from unswayed.methods import LEARNERS, METHODS
-    from unswayed.settings import Settings
+    from unswayed.settings.fields import Settings
+    from unswayed.training.methods import LEARNERS, METHODS
 
     settings = Settings()
     groups = {name: name for name in LEARNERS} | {

@@ -6,9 +6,9 @@ from typing import Any
 
 from unswayed.analysis.records import Record
 from unswayed.envs import scenery_of
-from unswayed.envs.backgrounds import BUILT_IN, Background
 from unswayed.envs.driving.weather import TRAINING_WEATHER
 from unswayed.errors import UnswayedError
+from unswayed.scenery.backgrounds import BUILT_IN, Background
 
 # In driving a step's reward is a mean over its frames, so the repeat sets the scale of returns.
 PROTOCOL = {"levels": ("train_levels",), "weather": ("reward", "action_repeat")}

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from unswayed.agent import Agent
-from unswayed.runs.policy import Policy
-from unswayed.runs.stepping import Stepper
+from unswayed.policies.inference import Policy
 from unswayed.seeding import derive_seed
+from unswayed.training.stepping import Stepper
 
 EPISODES, STEPS = 8, (3, 8, 16, 28)
 """The states are those of each episode after so many steps."""

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 from unswayed.bench import augmentations, control, highway, report, updates, whole_runs
 from unswayed.bench.timing import Measured
 from unswayed.bench.workloads import CONTROL, PROCGEN, Workload
-from unswayed.methods import METHODS
-from unswayed.resolution import resolve
+from unswayed.settings.resolution import resolve
+from unswayed.training.methods import METHODS
 
 Part = Literal[
     "env", "highway", "augmentations", "update", "learners", "methods", "sizes", "procgen",

@@ -11,7 +11,7 @@ from unswayed.bench.timing import time_calls
 from unswayed.bench.workloads import Noise
 from unswayed.nn.encoders import Encoder
 from unswayed.nn.observations import ONLY_CAMERA, Spec
-from unswayed.settings import Settings
+from unswayed.settings.fields import Settings
 
 
 class PlainEncoder(BaseFeaturesExtractor):

@@ -45,7 +45,7 @@ def exit_after_first_update() -> None:
 def overheads(device: str, settings: Mapping[str, Any]) -> Measured:
     """One run, and the share of it that goes to evaluation and checkpoints."""
     from unswayed.agent import Agent
-    from unswayed.runs.evaluation import Evaluator
+    from unswayed.training.evaluation import Evaluator
 
     spent = {"evaluation %": 0.0, "checkpoints %": 0.0}
 

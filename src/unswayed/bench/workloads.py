@@ -8,8 +8,8 @@ import gymnasium as gym
 import numpy as np
 
 from unswayed.agent import Agent
-from unswayed.resolution import resolve
-from unswayed.settings import Settings
+from unswayed.settings.fields import Settings
+from unswayed.settings.resolution import resolve
 
 CONTROL, PROCGEN = "dmc/walker-walk", "procgen/starpilot"
 PROCGEN_BATCH_ON_CPU = 256

@@ -11,8 +11,8 @@ from unswayed.checking.findings import Finding
 from unswayed.checking.minibatches import MadeUp
 from unswayed.engine.engine import Sampler
 from unswayed.engine.hardware import Plan
-from unswayed.networks import Networks
-from unswayed.runs.randomness import RandomStream
+from unswayed.training.networks import Networks
+from unswayed.training.randomness import RandomStream
 
 SETTLING, COMPARED = 32, 16
 """Updates in which the graphs are captured, and those that are then compared."""

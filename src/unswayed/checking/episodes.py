@@ -12,8 +12,8 @@ from statistics import fmean, median
 from unswayed.checking.findings import Finding
 from unswayed.checking.playing import play
 from unswayed.nn.observations import Spec
-from unswayed.runs.stepping import Stepper
-from unswayed.settings import Settings
+from unswayed.settings.fields import Settings
+from unswayed.training.stepping import Stepper
 
 FEWEST_STEPS, MOST_SECONDS = 50, 30
 REPEATED_STEPS = 10

@@ -19,7 +19,7 @@ from unswayed.envs.procgen import TASKS, Levels, ProcgenBatch
 from unswayed.extras import EXTRAS, install_command, installed, unsuitable
 from unswayed.memory import available_memory
 from unswayed.runs.pictures import CLIP_CODECS
-from unswayed.runs.threads import usable_cores
+from unswayed.training.threads import usable_cores
 from unswayed.warp_runtime import start_warp
 
 DECODERS = ("h264", "hevc", "vp9", "av1", "mjpeg", "gif")

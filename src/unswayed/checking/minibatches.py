@@ -8,8 +8,8 @@ from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Moment, Transitions
 from unswayed.learners.base import Learner
 from unswayed.nn.observations import Observation, Spec
-from unswayed.runs.policy import on_bytes
-from unswayed.runs.randomness import RandomStream
+from unswayed.policies.inference import on_bytes
+from unswayed.training.randomness import RandomStream
 
 
 class MadeUp:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from unswayed.nn.observations import Spec
-from unswayed.runs.stepping import Step, Stepper
 from unswayed.seeding import derive_seed
+from unswayed.training.stepping import Step, Stepper
 
 
 def play(stepper: Stepper, spec: Spec, seed: int, number: int = 0) -> Iterator[Step]:

@@ -13,9 +13,9 @@ from unswayed.checking.sheet import Rows
 from unswayed.engine.stages import View
 from unswayed.nn.augmentations import Kind
 from unswayed.nn.observations import Observation
-from unswayed.runs.randomness import RandomStream
-from unswayed.runs.stepping import Stepper
 from unswayed.seeding import derive_seed
+from unswayed.training.randomness import RandomStream
+from unswayed.training.stepping import Stepper
 
 STEPS_APART = 8
 """Each episode is shown this much later than the one before."""

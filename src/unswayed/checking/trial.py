@@ -12,8 +12,8 @@ from unswayed.checking.findings import Finding, Level, guarded, in_bytes
 from unswayed.nn.observations import Spec
 from unswayed.runs.conditions import Condition
 from unswayed.runs.folder import RunFolder
-from unswayed.runs.stepping import Stepper
-from unswayed.settings import Settings
+from unswayed.settings.fields import Settings
+from unswayed.training.stepping import Stepper
 
 
 def check_run(settings: Settings, out: Path, most_steps: int) -> Iterator[Finding]:

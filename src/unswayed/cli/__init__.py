@@ -48,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _report(error: BaseException, own_process: bool) -> int:
     """Says why the command stopped, and gives its exit status."""
-    from unswayed.runs.interrupts import exit_soon, signal_behind
+    from unswayed.training.interrupts import exit_soon, signal_behind
 
     lines = getattr(error, "__notes__", [])
     if not isinstance(error, KeyboardInterrupt):

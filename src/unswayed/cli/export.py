@@ -22,7 +22,7 @@ def export(
     """
     from unswayed.agent import Agent
     from unswayed.export import export_policy
-    from unswayed.export.file import signature
+    from unswayed.policies.onnx_file import signature
 
     with Agent.load(run.expanduser(), device="cpu", encoder=encoder) as agent:
         about = export_policy(agent, out, camera_shape)

@@ -9,13 +9,13 @@ from typing import Annotated, Literal
 import tyro
 
 from unswayed.errors import UnswayedError
-from unswayed.runs.interrupts import deferred_signals
 from unswayed.sweeps.grid import read_sweep
 from unswayed.sweeps.jobs import Job
 from unswayed.sweeps.local import Machine
 from unswayed.sweeps.on_ray import Ray
 from unswayed.sweeps.on_slurm import Slurm
 from unswayed.sweeps.planning import claimed, plan
+from unswayed.training.interrupts import deferred_signals
 
 Flag = Annotated[bool, tyro.conf.FlagCreatePairsOff]
 

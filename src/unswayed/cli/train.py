@@ -18,14 +18,14 @@ from rich.text import Text
 
 from unswayed.agent import Agent
 from unswayed.envs import scenery_of
-from unswayed.envs.backgrounds import Background
 from unswayed.envs.driving.weather import TRAINING_WEATHER
 from unswayed.envs.own.ids import EnvId, is_built_in, label_of
-from unswayed.resolution import read_settings_file, resolve_as_new, resumed
 from unswayed.runs.checkpoint import FILE_NAME
-from unswayed.runs.interrupts import Interrupted
 from unswayed.runs.logs import latest_returns
-from unswayed.settings import LISTS, Settings, explain
+from unswayed.scenery.backgrounds import Background
+from unswayed.settings.fields import LISTS, Settings, explain
+from unswayed.settings.resolution import read_settings_file, resolve_as_new, resumed
+from unswayed.training.interrupts import Interrupted
 
 DECIDING = ("env", "preset", "method", "learner", "start_from", "background", "weather", "seed")
 """Flags that the defaults of the others, or the folder to find those in, depend on."""

@@ -16,7 +16,7 @@ from typing import Any, Literal
 import torch
 
 from unswayed.errors import UnswayedError
-from unswayed.section import Section
+from unswayed.settings.section import Section
 
 COMPILE_ON_CPU_FROM = 500_000
 """Pixels in a minibatch. The rule ignores the budget, so that a longer one changes no rounding."""

@@ -108,8 +108,8 @@ def make(
         env.simulator = simulator
         settings |= {"weather": climate.name, "reward": reward, "carla": server.model_dump()}
     else:
-        from unswayed.envs.backgrounds import Background
         from unswayed.envs.control.batch import ControlBatch
+        from unswayed.scenery.backgrounds import Background
 
         scenery = Background.parse("simple" if background is None else str(background))
         batch = ControlBatch(env_id, scenery, 1, size, action_repeat, device)

@@ -16,7 +16,7 @@ from unswayed.nn.distributions import Categorical, Distribution, Gaussian
 from unswayed.nn.encoders import Encoder
 from unswayed.nn.heads import mlp
 from unswayed.nn.observations import Observation, Spec
-from unswayed.section import Section
+from unswayed.settings.section import Section
 
 
 class PPOSettings(Section):

@@ -19,7 +19,7 @@ from unswayed.nn.averaging import RecentAverage
 from unswayed.nn.encoders import Encoder
 from unswayed.nn.heads import mlp
 from unswayed.nn.observations import Observation, Spec
-from unswayed.section import Section
+from unswayed.settings.section import Section
 
 
 class TwinCriticSettings(Section):

@@ -15,7 +15,7 @@ from unswayed.nn import impala
 from unswayed.nn.heads import linear
 from unswayed.nn.observations import Observation, Spec
 from unswayed.own_code import find_class, is_own, name_of
-from unswayed.section import Section
+from unswayed.settings.section import Section
 
 WINOGRAD_BATCH = 16
 """Fewer samples than this, as in acting, are quicker by direct convolution."""

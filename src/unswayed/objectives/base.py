@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from unswayed.engine.stages import Moment, Penalty, Reading, Stage, View
 from unswayed.nn.encoders import Encoder
 from unswayed.nn.observations import Observation, Spec
-from unswayed.section import Section
+from unswayed.settings.section import Section
 
 Heads = Callable[[Tensor, Observation], tuple[Any, Tensor]]
 """From the encoder's features and the vectors beside them to a policy and a state's value."""

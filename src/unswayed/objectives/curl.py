@@ -11,7 +11,7 @@ from unswayed.engine.stages import Batch, Loss, Stage
 from unswayed.nn.averaging import Momentum
 from unswayed.nn.observations import Observation
 from unswayed.objectives.base import Objective, Parts
-from unswayed.section import Section
+from unswayed.settings.section import Section
 
 
 class CURLSettings(Section):

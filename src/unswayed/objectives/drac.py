@@ -15,7 +15,7 @@ from torch import Tensor
 from unswayed.engine.stages import Batch, Loss, Penalty
 from unswayed.nn.augmentations import Kind
 from unswayed.objectives.base import Objective, Parts
-from unswayed.section import Section
+from unswayed.settings.section import Section
 
 
 class DrACSettings(Section):

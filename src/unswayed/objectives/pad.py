@@ -12,7 +12,7 @@ from unswayed.engine.stages import Batch, Loss, Stage
 from unswayed.nn.distributions import action_error
 from unswayed.nn.heads import mlp
 from unswayed.objectives.base import Objective, Parts
-from unswayed.section import Section
+from unswayed.settings.section import Section
 
 
 class PADSettings(Section):

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from unswayed.engine.stages import Batch, Loss, Penalty, Stage
 from unswayed.nn.averaging import Momentum
 from unswayed.objectives.base import Objective, Parts
-from unswayed.section import Section
+from unswayed.settings.section import Section
 
 
 class RAIRSettings(Section):

@@ -7,7 +7,7 @@ from pydantic import Field
 from unswayed.engine.stages import Reading, View
 from unswayed.nn.augmentations import Kind
 from unswayed.objectives.base import Objective, Parts
-from unswayed.section import Section
+from unswayed.settings.section import Section
 
 
 class Plain(Objective):

@@ -12,7 +12,7 @@ from unswayed.engine.stages import Batch, Loss, Stage
 from unswayed.nn.averaging import Momentum
 from unswayed.nn.heads import linear
 from unswayed.objectives.base import Objective, Parts
-from unswayed.section import Section
+from unswayed.settings.section import Section
 
 
 class SODASettings(Section):

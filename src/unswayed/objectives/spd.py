@@ -20,7 +20,7 @@ from unswayed.nn.distributions import action_error
 from unswayed.nn.heads import mlp
 from unswayed.objectives.base import Objective, Parts
 from unswayed.objectives.curl import Contrast, CURLSettings
-from unswayed.section import Section
+from unswayed.settings.section import Section
 
 Model = Callable[[Tensor, Tensor], Tensor]
 CURL_DEFAULTS = CURLSettings()

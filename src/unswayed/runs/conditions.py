@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from unswayed.envs import check_scenery, scenery_of
-from unswayed.envs.backgrounds import Background
 from unswayed.envs.driving.weather import Climate
 from unswayed.envs.own.ids import OWN_ENV, EnvId, is_built_in, is_object, label_of
 from unswayed.envs.own.sources import Envs
 from unswayed.envs.procgen import Levels
 from unswayed.errors import UnswayedError
-from unswayed.resolution import resolve
 from unswayed.runs.own_envs import OwnEnvs
-from unswayed.settings import TEXTURES, Settings
+from unswayed.scenery.backgrounds import Background
+from unswayed.settings.fields import TEXTURES, Settings
+from unswayed.settings.resolution import resolve
 
 Scenery = Background | Levels | Climate
 

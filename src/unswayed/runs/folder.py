@@ -14,7 +14,7 @@ from unswayed.errors import UnswayedError
 from unswayed.extras import installed
 from unswayed.runs.checkpoint import FILE_NAME, FORMAT_VERSION
 from unswayed.runs.files import SCRATCH_PREFIX, replacing
-from unswayed.settings import MAY_CHANGE, Settings, flatten, validate
+from unswayed.settings.fields import MAY_CHANGE, Settings, flatten, validate
 
 LOCK_NAME = ".lock"
 VERSIONS_OF = ("torch", "numpy", "gymnasium", "mujoco", "mujoco-warp", "dm-control")

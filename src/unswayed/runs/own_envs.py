@@ -2,13 +2,13 @@
 
 from contextlib import ExitStack
 
-from unswayed.envs.backgrounds import Background
 from unswayed.envs.own.choice import Choice
 from unswayed.envs.own.ids import imports_code, is_object
 from unswayed.envs.own.opening import check_first_frames, open_batch
 from unswayed.envs.own.sources import Envs, Source
 from unswayed.errors import UnswayedError
-from unswayed.settings import Settings
+from unswayed.scenery.backgrounds import Background
+from unswayed.settings.fields import Settings
 
 EVAL_STEPS = 10_000
 

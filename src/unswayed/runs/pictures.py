@@ -7,9 +7,9 @@ import av
 import numpy as np
 
 from unswayed.errors import UnswayedError
-from unswayed.runs.evaluation import Evaluation
 from unswayed.runs.files import replacing
 from unswayed.runs.logs import History, returns_by_condition
+from unswayed.training.evaluation import Evaluation
 
 CLIP_CODECS = {".mp4": "libx264", ".mov": "libx264", ".mkv": "libx264", ".webm": "libvpx-vp9"}
 CLIP_HEIGHT, CLIP_WIDTH = 336, 840

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from unswayed.envs import check_scenery, scenery_of
-from unswayed.envs.backgrounds import Background
 from unswayed.envs.driving import CARLA, open_simulator
 from unswayed.envs.driving.batch import DrivingBatch
 from unswayed.envs.driving.simulator import Simulator
@@ -15,7 +14,8 @@ from unswayed.envs.own.sources import Envs, Source
 from unswayed.envs.procgen import Levels, ProcgenBatch, check_fixed
 from unswayed.errors import UnswayedError
 from unswayed.runs.conditions import Condition, Conditions, OtherEnv
-from unswayed.settings import OF_OWN_ENVS, TEXTURES, Settings
+from unswayed.scenery.backgrounds import Background
+from unswayed.settings.fields import OF_OWN_ENVS, TEXTURES, Settings
 
 
 def conditions_of(settings: Settings, named: Mapping[str, Source] | None = None) -> "Conditions":

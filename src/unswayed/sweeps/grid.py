@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from unswayed.errors import UnswayedError, unknown
-from unswayed.resolution import read_settings_file, resolve_as_new, resumed
-from unswayed.settings import Settings, flatten
+from unswayed.settings.fields import Settings, flatten
+from unswayed.settings.resolution import read_settings_file, resolve_as_new, resumed
 from unswayed.sweeps.names import run_name
 
 MOST_RUNS = 10_000

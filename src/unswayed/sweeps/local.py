@@ -10,10 +10,10 @@ import torch
 
 from unswayed.engine.hardware import find_device
 from unswayed.memory import available_memory
-from unswayed.runs.threads import usable_cores
 from unswayed.sweeps.jobs import Job
 from unswayed.sweeps.packing import Packing
 from unswayed.sweeps.processes import POLL_SECONDS, Child, stop
+from unswayed.training.threads import usable_cores
 
 LOOK_AHEAD = 256
 """How many waiting jobs are considered at a time."""

@@ -14,10 +14,10 @@ from shutil import which
 from typing import Any
 
 from unswayed.errors import UnswayedError, need
-from unswayed.runs.interrupts import deferred_signals
 from unswayed.sweeps.jobs import LOGS, SINGLE_THREADED, Job
 from unswayed.sweeps.names import digest
 from unswayed.sweeps.worker import work
+from unswayed.training.interrupts import deferred_signals
 
 ARRAY_SIZE = 1000
 """What Slurm allows by default."""

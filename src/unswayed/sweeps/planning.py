@@ -13,13 +13,13 @@ from unswayed.agent import Agent
 from unswayed.envs.driving import CARLA
 from unswayed.envs.own.ids import is_built_in
 from unswayed.errors import UnswayedError
-from unswayed.methods import METHODS, find_method, method_settings, refusal
 from unswayed.runs.files import replacing
 from unswayed.runs.folder import RunFolder
 from unswayed.runs.sceneries import conditions_of
-from unswayed.settings import MAY_CHANGE, Settings
+from unswayed.settings.fields import MAY_CHANGE, Settings
 from unswayed.sweeps.grid import Sweep
 from unswayed.sweeps.jobs import LOGS, NOTES, Job
+from unswayed.training.methods import METHODS, find_method, method_settings, refusal
 
 BASE_MEMORY = 2 * 10**9
 """Allowed for torch, the simulator and the update, beside the buffer."""

@@ -3,7 +3,7 @@
 import signal
 from importlib import import_module
 
-from unswayed.runs.interrupts import STOP_SIGNALS
+from unswayed.training.interrupts import STOP_SIGNALS
 
 # It must outlive a signal to the whole process group, to report how its children ended.
 for number in STOP_SIGNALS:

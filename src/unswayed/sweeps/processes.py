@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 import psutil
 
-from unswayed.runs.interrupts import deferred_signals, exit_soon
 from unswayed.sweeps.jobs import SINGLE_THREADED, Job
 from unswayed.sweeps.packing import Pace
 from unswayed.sweeps.worker import work
+from unswayed.training.interrupts import deferred_signals, exit_soon
 
 if TYPE_CHECKING:
-    from unswayed.runs.training import Training
+    from unswayed.training.trainer import Training
 
 POLL_SECONDS = 0.1
 

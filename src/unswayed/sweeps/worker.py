@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from unswayed.errors import UnswayedError
-from unswayed.runs.interrupts import Interrupted, Waiting, deferred_signals
 from unswayed.sweeps.jobs import NOTES, Job
 from unswayed.sweeps.names import digest
+from unswayed.training.interrupts import Interrupted, Waiting, deferred_signals
 
 if TYPE_CHECKING:
-    from unswayed.runs.training import Training
+    from unswayed.training.trainer import Training
 
 Observer = Callable[["Training"], None]
 

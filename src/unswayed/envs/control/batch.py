@@ -9,11 +9,11 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from unswayed.envs.backgrounds import Background
 from unswayed.envs.control.chase import DEMOS
 from unswayed.envs.control.simulator import Simulator
 from unswayed.envs.control.task import Task
 from unswayed.errors import UnswayedError, need, unknown
+from unswayed.scenery.backgrounds import Background
 
 
 def find_task(env_id: str) -> Task:

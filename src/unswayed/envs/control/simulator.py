@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from unswayed.envs.backgrounds import Scenery
 from unswayed.envs.control.task import Task
 from unswayed.envs.control.variation import Variation
+from unswayed.scenery.backgrounds import Scenery
 
 
 class Simulator:

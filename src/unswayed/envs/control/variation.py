@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from unswayed.envs.backgrounds import CHANGES
+from unswayed.scenery.backgrounds import CHANGES
 
 # Each is drawn uniformly from its range. Angles are in degrees.
 CAMERA_AROUND, CAMERA_ROLL = (-20, 20), (-10, 10)

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from unswayed.envs.driving.weather import Weather
-from unswayed.section import Section
+from unswayed.settings.section import Section
 
 TICK_SECONDS = 0.05
 CAMERA_YAWS = (-120, -60, 0, 60, 120)

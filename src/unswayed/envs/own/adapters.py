@@ -8,12 +8,12 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
-from unswayed.envs.backgrounds import Background
 from unswayed.envs.own.choice import Choice
 from unswayed.envs.own.failures import FAILURES, blame, blaming, close
 from unswayed.envs.own.masks import MASK, Backdrop
 from unswayed.envs.own.sources import Envs, Source
 from unswayed.errors import UnswayedError
+from unswayed.scenery.backgrounds import Background
 
 
 class _View:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from unswayed.envs.backgrounds import Background, Scenery
 from unswayed.envs.own.inputs import Input
 from unswayed.errors import UnswayedError
+from unswayed.scenery.backgrounds import Background, Scenery
 
 MASK = "background_mask"
 TALLEST = 168

@@ -8,12 +8,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
-from unswayed.envs.backgrounds import Background
 from unswayed.envs.own.adapters import Adapted, AdaptedVector, OwnBatch
 from unswayed.envs.own.choice import Choice
 from unswayed.envs.own.inputs import Input, leaves
 from unswayed.envs.own.sources import Source
 from unswayed.errors import UnswayedError
+from unswayed.scenery.backgrounds import Background
 
 GRID_SIDE = 10
 """An image of bytes this small may be a grid of codes, as MiniGrid's is."""

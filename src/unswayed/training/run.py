@@ -8,15 +8,15 @@ from statistics import fmean
 
 from unswayed.errors import UnswayedError
 from unswayed.runs.conditions import Conditions
-from unswayed.runs.evaluation import Evaluation, Evaluator
 from unswayed.runs.folder import RunFolder
-from unswayed.runs.interrupts import Aborted, Interrupted, deferred_signals
 from unswayed.runs.logs import History, LogFiles, Row, latest_returns
 from unswayed.runs.pictures import write_clip, write_curve
-from unswayed.runs.progress import showing_progress
-from unswayed.runs.threads import thread_share
-from unswayed.runs.training import Training
-from unswayed.settings import Settings
+from unswayed.settings.fields import Settings
+from unswayed.training.evaluation import Evaluation, Evaluator
+from unswayed.training.interrupts import Aborted, Interrupted, deferred_signals
+from unswayed.training.progress import showing_progress
+from unswayed.training.threads import thread_share
+from unswayed.training.trainer import Training
 
 
 class Run:

@@ -22,7 +22,7 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass, NameFixPass
 from unswayed.agent import Agent
 from unswayed.envs.own.ids import EnvId, is_built_in
 from unswayed.errors import UnswayedError
-from unswayed.export.policy import PLAIN, RawPolicy
+from unswayed.policies.traceable import PLAIN, RawPolicy
 from unswayed.runs.files import replacing
 
 METADATA_KEY, FORMAT_VERSION = "unswayed", 1

@@ -12,9 +12,9 @@ from unswayed.engine.hardware import Plan
 from unswayed.engine.views import scaled
 from unswayed.envs.own.ids import is_built_in
 from unswayed.errors import UnswayedError
-from unswayed.networks import Networks
 from unswayed.nn.observations import Input, Spec
 from unswayed.objectives.base import Objective
+from unswayed.training.networks import Networks
 
 PLAIN = Plan(torch.device("cpu"))
 LONGEST_SIDE = 4096

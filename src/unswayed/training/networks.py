@@ -11,17 +11,17 @@ from torch import Tensor, nn
 from unswayed.engine.engine import Engine
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Stage, View
-from unswayed.envs.backgrounds import Background
 from unswayed.errors import UnswayedError
-from unswayed.methods import LEARNERS, check_actions, method_settings
 from unswayed.nn.augmentations import OVERLAYS, augmentations
 from unswayed.nn.encoders import Encoder, suits_winograd
 from unswayed.nn.observations import Spec
 from unswayed.nn.textures import textures
 from unswayed.objectives.base import Objective, Parts
 from unswayed.own_code import find_class, is_own
+from unswayed.scenery.backgrounds import Background
 from unswayed.seeding import derive_seed
-from unswayed.settings import TEXTURES, Settings
+from unswayed.settings.fields import TEXTURES, Settings
+from unswayed.training.methods import LEARNERS, check_actions, method_settings
 
 
 def plan_for(spec: Spec, s: Settings, device: torch.device, method: type[Objective]) -> Plan:

@@ -32,7 +32,7 @@ from unswayed.objectives.regularisers import SVEASettings
 from unswayed.objectives.soda import SODASettings
 from unswayed.objectives.spd import SPDSettings
 from unswayed.own_code import name_of
-from unswayed.section import Section
+from unswayed.settings.section import Section
 
 MAY_CHANGE = {"frames", "device", "render_device", "threads", "checkpoint_seconds"}
 MAY_CHANGE |= {f"carla.{name}" for name in CarlaSettings.model_fields}

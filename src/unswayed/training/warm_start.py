@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from unswayed.envs import scenery_of
-from unswayed.envs.backgrounds import Background
 from unswayed.envs.own.ids import imports_code, is_built_in, is_object
 from unswayed.errors import UnswayedError
 from unswayed.nn.observations import Spec
 from unswayed.own_code import is_own, name_of
 from unswayed.runs.checkpoint import read_checkpoint
-from unswayed.settings import validate
+from unswayed.scenery.backgrounds import Background
+from unswayed.settings.fields import validate
 
 if TYPE_CHECKING:
-    from unswayed.networks import Networks
+    from unswayed.training.networks import Networks
 
 OF_THE_MACHINE = {"device", "render_device", "threads", "engine"}
 OF_THE_SCENERY = {"background", "test_background", "train_levels", "test_levels"}

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from unswayed.envs.decoding import Size, sides
-from unswayed.envs.footage import Clip, load_clips, notify, photo_clips
-from unswayed.envs.likeness import LUMA, find_copy
 from unswayed.errors import UnswayedError, unknown
+from unswayed.scenery.decoding import Size, sides
+from unswayed.scenery.fingerprints import LUMA, find_copy
+from unswayed.scenery.footage import Clip, load_clips, notify, photo_clips
 
 Scenery = Callable[[int], np.ndarray]
 """One episode's background: the step gives a picture, (3, height, width) or, if grey, (1, ...)."""

@@ -14,7 +14,7 @@ from unswayed.engine.transfers import download
 from unswayed.engine.views import scaled
 from unswayed.learners.base import Learner
 from unswayed.nn.observations import Observation
-from unswayed.runs.stepping import Step
+from unswayed.training.stepping import Step
 
 
 def queued_on_bytes(

@@ -12,7 +12,7 @@ from unswayed.envs.own.inputs import HUGE, Input, describe, leaves
 from unswayed.envs.own.sources import Envs
 from unswayed.errors import UnswayedError
 from unswayed.nn.observations import Spec
-from unswayed.settings import Settings
+from unswayed.settings.fields import Settings
 
 MOST_CHOICES = 4096
 WIDEST = 8

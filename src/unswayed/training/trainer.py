@@ -18,15 +18,15 @@ from unswayed.engine.engine import Engine
 from unswayed.engine.hardware import Plan
 from unswayed.envs.driving.task import mean_summary
 from unswayed.errors import UnswayedError
-from unswayed.networks import Networks
 from unswayed.nn.observations import Spec
+from unswayed.policies.inference import on_bytes, queued_on_bytes
 from unswayed.runs.checkpoint import Checkpoint
 from unswayed.runs.logs import Row
-from unswayed.runs.policy import on_bytes, queued_on_bytes
-from unswayed.runs.randomness import RandomStream
-from unswayed.runs.stepping import Step, Stepper
 from unswayed.seeding import derive_seed
-from unswayed.settings import Settings
+from unswayed.settings.fields import Settings
+from unswayed.training.networks import Networks
+from unswayed.training.randomness import RandomStream
+from unswayed.training.stepping import Step, Stepper
 
 HALF_UPDATED = "training stopped in the middle of an update"
 HALF_STORED = "training stopped in the middle of storing a step"

@@ -17,8 +17,8 @@ from unswayed.objectives.regularisers import RAD, SVEA, DrQ, Plain
 from unswayed.objectives.soda import SODA
 from unswayed.objectives.spd import SPD
 from unswayed.own_code import find_class, is_own
-from unswayed.section import Section
-from unswayed.settings import Settings, explain
+from unswayed.settings.fields import Settings, explain
+from unswayed.settings.section import Section
 
 LEARNERS: dict[str, type[Learner]] = {"sac": SAC, "td3": TD3, "ppo": PPO}
 METHODS: dict[str, type[Objective]] = {

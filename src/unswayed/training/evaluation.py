@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from unswayed.nn.observations import Spec
+from unswayed.policies.inference import Policy
+from unswayed.policies.spaces import check_fit
 from unswayed.runs.conditions import Condition, Conditions
-from unswayed.runs.fitting import check_fit
-from unswayed.runs.interrupts import Waiting
-from unswayed.runs.policy import Policy
-from unswayed.runs.randomness import RandomStream
-from unswayed.runs.stepping import Stepper
 from unswayed.seeding import derive_seed
+from unswayed.training.interrupts import Waiting
+from unswayed.training.randomness import RandomStream
+from unswayed.training.stepping import Stepper
 
 MOST_ENVS = 32
 CLIP_STEPS = 500

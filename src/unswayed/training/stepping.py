@@ -11,7 +11,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 from unswayed.envs.own.osmesa import shield_triton
 from unswayed.errors import UnswayedError
 from unswayed.nn.observations import Observation, Spec
-from unswayed.runs.interrupts import Waiting
+from unswayed.training.interrupts import Waiting
 
 LARGEST_REWARD = float(np.finfo(np.float32).max)
 

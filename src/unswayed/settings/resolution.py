@@ -15,8 +15,8 @@ from unswayed.envs.own.ids import imports_code, is_built_in, is_object
 from unswayed.envs.own.sources import Source
 from unswayed.errors import UnswayedError
 from unswayed.own_code import is_own
-from unswayed.presets import preset_layers
-from unswayed.settings import MAY_CHANGE, OFF_POLICY, Settings, flatten, validate
+from unswayed.settings.fields import MAY_CHANGE, OFF_POLICY, Settings, flatten, validate
+from unswayed.settings.presets import preset_layers
 
 IDENTITY = {"env", "preset", "method", "seed"}
 """A command that differs from a run in one of these, even by default, means another run."""
@@ -84,7 +84,7 @@ def resolve_as_new(
     named = _merge(*layers)
     given = validate(named)
     if given.start_from:
-        from unswayed.runs.origin import inherited
+        from unswayed.training.warm_start import inherited
 
         absolute = {"start_from": os.path.abspath(os.path.expanduser(given.start_from))}
         layers = (inherited(named, out), *layers, absolute)

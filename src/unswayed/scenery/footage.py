@@ -17,9 +17,9 @@ import av
 import numpy as np
 from PIL.Image import DecompressionBombError, UnidentifiedImageError
 
-from unswayed.envs.decoding import Size, Video, passages, read_image, sides
-from unswayed.envs.likeness import is_sequence
 from unswayed.errors import UnswayedError
+from unswayed.scenery.decoding import Size, Video, passages, read_image, sides
+from unswayed.scenery.fingerprints import is_sequence
 
 Clip = np.ndarray  # (frames, height, width, 3) bytes
 

@@ -8,10 +8,10 @@ import torch
 
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Moment, Transitions
-from unswayed.networks import Networks
 from unswayed.nn.observations import Observation
-from unswayed.runs.policy import Policy
-from unswayed.runs.stepping import Step, stacked
+from unswayed.policies.inference import Policy
+from unswayed.training.networks import Networks
+from unswayed.training.stepping import Step, stacked
 
 
 class AdaptingPolicy(Policy):

@@ -1,0 +1,1 @@
+"""What is shown behind and around a task: backgrounds, footage and its fingerprints."""

@@ -1,0 +1,1 @@
+"""Every setting of a run, the presets, and how they combine. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""The trainer, the collector, evaluation and callbacks."""
