@@ -16,7 +16,7 @@ from unswayed.checking.preview import preview
 from unswayed.checking.sheet import draw_sheet
 from unswayed.cli import main
 from unswayed.extras import install_command
-from unswayed.nn.augmentations import Kind
+from unswayed.settings.methods import AugmentationKind
 
 SMALL = [
     "--encoder.channels",
@@ -71,7 +71,7 @@ def test_preview_shows_the_views_of_the_method(changes, labels):
 def test_preview_applies_each_kind_on_request():
     sections = preview(tiny_agent(Beacon(), method="none"), episodes=8, every_kind=True)
     clean, others = sections[USED]["clean"]["pixels"], sections["Other kinds"]
-    assert [label.split()[0] for label in others] == list(get_args(Kind))
+    assert [label.split()[0] for label in others] == list(get_args(AugmentationKind))
     assert not any(torch.equal(view["pixels"], clean) for view in others.values())
     for flipped, frame in zip(others["flip"]["pixels"], clean, strict=True):
         assert torch.equal(flipped, frame) or torch.equal(flipped, frame.flip(2))

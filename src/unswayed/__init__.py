@@ -7,12 +7,13 @@ from unswayed.errors import UnswayedError
 
 if TYPE_CHECKING:
     from unswayed.agent import Agent
-    from unswayed.envs import make
+    from unswayed.envs.make import make
+    from unswayed.training.callbacks import Callback
 
-__all__ = ["Agent", "UnswayedError", "make"]
+__all__ = ["Agent", "Callback", "UnswayedError", "make"]
 
 # Imported on first use, so that `--help` does not wait for torch and `make` never loads it.
-_HOMES = {"Agent": "unswayed.agent", "make": "unswayed.envs"}
+_HOMES = {"Agent": "unswayed.agent", "Callback": "unswayed.training.callbacks", "make": "unswayed.envs.make"}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,10 +2,10 @@
 
 import logging
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
-from dataclasses import asdict, replace
-from functools import cached_property, partial
+from collections.abc import Mapping
+from contextlib import ExitStack, nullcontext, suppress
+from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from traceback import format_exception_only
@@ -14,32 +14,30 @@ from typing import Any, Self
 import numpy as np
 
 from unswayed.engine.hardware import find_device
-from unswayed.envs.own.ids import is_built_in
-from unswayed.envs.own.sources import Envs, OwnEnv, Source
+from unswayed.envs.conditions import Conditions
+from unswayed.envs.own.naming import TestEnvs, TrainingEnv, add_scored_env
+from unswayed.envs.own.sources import OwnEnv, Sources
 from unswayed.errors import UnswayedError
-from unswayed.nn.observations import Observation, Spec
-from unswayed.objectives.base import Objective
-from unswayed.own_code import is_own, name_of
-from unswayed.policies.inference import Policy, on_bytes
-from unswayed.policies.spaces import check_fit, spec_of
-from unswayed.runs.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
-from unswayed.runs.conditions import Conditions
+from unswayed.policies.policy import Policy
+from unswayed.policies.spaces import spec_of
 from unswayed.runs.folder import RunFolder
-from unswayed.runs.given import OtherEnvs, as_test_env, sources_of_tests, training_source
-from unswayed.runs.logs import History
-from unswayed.runs.sceneries import conditions_of
-from unswayed.settings.fields import Settings, validate
-from unswayed.settings.resolution import resolve, unused
-from unswayed.training.adaptation import AdaptingPolicy
+from unswayed.runs.header import Config
+from unswayed.runs.moving import digests
+from unswayed.settings.fields import validate
+from unswayed.training.arguments import arguments_for_loading, settings_named
+from unswayed.training.callbacks import Callbacks, as_callbacks
+from unswayed.training.collector import Tally
+from unswayed.training.configuration import check_resumable, configure, without_effect
 from unswayed.training.evaluation import Evaluation, Evaluator
 from unswayed.training.interrupts import Interrupted, Waiting, deferred_signals
-from unswayed.training.methods import find_method, refusal
+from unswayed.training.methods import find_method, not_named
 from unswayed.training.networks import Networks, plan_for
+from unswayed.training.players import AdaptingPlayer, Player
 from unswayed.training.run import Run
-from unswayed.training.stepping import Stepper
+from unswayed.training.snapshot import Snapshot, check_replaceable
 from unswayed.training.threads import thread_share
-from unswayed.training.trainer import Training
-from unswayed.training.warm_start import start_from
+from unswayed.training.trainer import Trainer
+from unswayed.training.warm_start import warm_start
 
 AnyPath = str | PathLike[str]
 
@@ -49,53 +47,191 @@ class Agent:
 
     Args:
         env: An id such as `dmc/walker-walk`, `CarRacing-v3` or `module:factory`, an env from
-            `unswayed.make`, a Gymnasium env or vector env, or a function that builds one.
+            `unswayed.make`, a Gymnasium env or vector env, or a function that builds one. A dict
+            of one entry gives such an env a name.
         test_env: Other envs to evaluate on, given in those ways: one, a list, or a dict by name.
         out: A run folder for logs and checkpoints. If it holds this run already, the agent takes
             up from there. Without one, nothing is written.
+        sources: The user's envs, if the caller has opened some already.
+        saved: What `load` has read. It takes the place of all settings.
         **settings: Any setting, with groups as dicts: `method="spd", sac={"hidden_size": 512}`.
             `method` and `encoder={"kind": ...}` also take a class of your own.
-    """
 
-    settings: Settings
-    history: History
-    """The rows of train.csv and eval.csv."""
-    conditions: Conditions
-    """The scenery of training (`seen`) and of the tests (`unseen`), and their envs."""
-    _evaluator: Evaluator
-    _folder: RunFolder | None
-    _method: type[Objective] | None
-    """None if it is the user's own, and `load` was not told to import it."""
+    Attributes:
+        settings: All of its settings.
+        conditions: The condition of training (`seen`) and those of the tests (`unseen`).
+        policy: Its spec and weights, which are all that `predict` needs.
+        history: The rows of train.csv and eval.csv.
+    """
 
     def __init__(
         self,
-        env: str | OwnEnv | None = None,
+        env: TrainingEnv | None = None,
         *,
         out: AnyPath | None = None,
-        test_env: OtherEnvs | None = None,
+        test_env: TestEnvs | None = None,
+        sources: Sources | None = None,
+        saved: Snapshot | None = None,
         **settings: Any,
     ) -> None:
-        described, source = training_source(env)
-        tests = sources_of_tests(test_env)
-        settings |= {} if test_env is None else {"test_env": list(tests)}
-        out = None if out is None else Path(out).expanduser()
-        resolved = resolve(described, settings, out=out, source=source)
-        self._configure(resolved, tests | ({resolved.env: source} if source else {}))
-        self._method = find_method(self.settings.method)
-        if reason := refusal(self._method, self.settings):
-            raise UnswayedError(reason)
-        if out is not None:
-            self._folder = RunFolder(out, self.settings)
-            self._folder.check()
-        self.conditions.check()
-        file = self._folder.checkpoint if self._folder else None
-        state = read_checkpoint(file) if file and file.exists() else None
-        # With its own spec, a finished run needs no simulator.
-        self._build(Spec(**state["spec"]) if state else spec_of(self._envs, self.settings))
-        if state:
-            self._restore(state)
+        sources = sources or Sources()
+        self._folder = folder = None if out is None else RunFolder(Path(out).expanduser())
+        self._saved_at = folder.saved_at() if folder else None
+        with ExitStack() as on_failure:
+            on_failure.callback(_close_quietly, sources)
+            if saved:
+                self.settings, self._method = saved.config.settings, saved.method
+            else:
+                named = settings_named(env, test_env, settings, sources)
+                self.settings = configure(named, sources, folder and folder.path)
+                self._method = find_method(self.settings)
+                saved = self._take_up(folder) if folder else None
+            self._saved = saved
+            self.conditions = Conditions(self.settings, sources, saved.seen if saved else ())
+            on_failure.callback(_close_quietly, self.conditions)
+            self._build(saved, checked=bool(folder or not saved))
+            on_failure.pop_all()
+
+    @classmethod
+    def load(
+        cls,
+        path: AnyPath,
+        env: str | OwnEnv | None = None,
+        device: str = "auto",
+        *,
+        test_env: TestEnvs | None = None,
+        method: str | type | None = None,
+        encoder: str | type | None = None,
+        carla: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Opens a run folder, a checkpoint or a policy file. It imports only code that you name.
+
+        Args:
+            path: The file or the folder.
+            env: The run's env, if it was an object or its name imports code. `predict` needs none.
+            device: auto, cpu, cuda or cuda:N.
+            test_env: Its test envs of those kinds. Only learning needs them.
+            method: The run's method, if that was your own. Only learning needs it.
+            encoder: The run's encoder, if that was your own.
+            carla: Changes to the server's settings, such as its `port`.
+        """
+        machine = {"device": device, "render_device": None, "carla": carla or {}}
+        saved, sources = arguments_for_loading(
+            Path(path).expanduser(), machine, env, test_env, method, encoder
+        )
+        return cls(saved=saved, sources=sources)
+
+    @property
+    def frames(self) -> int:
+        """Simulator frames trained on so far."""
+        return self._tally.frames
+
+    @property
+    def finished(self) -> bool:
+        """Whether the budget is spent and the run folder, if any, is complete."""
+        spent = self.frames >= self.settings.frames
+        return spent and (not self._folder or self._folder.status().finished)
+
+    @property
+    def remarks(self) -> dict[str, str]:
+        """For each condition: whether training saw it, and whether its scores are adapted."""
+        adapted = ", adapted" if self._adapts else ""
+        return {name: seen + adapted for name, seen in self.conditions.exposure().items()}
+
+    def learn(
+        self, frames: int | None = None, progress: bool = False, callback: Callbacks | None = None
+    ) -> Self:
+        """Trains for `frames` more frames, or by default to the end of the `frames` setting.
+
+        The last evaluation comes at the end of that budget, which grows if you train past it. If
+        an error or a signal stops it, it saves to its run folder before it raises.
+
+        Args:
+            frames: How many more frames to train for.
+            progress: Whether to show the speed and the latest returns.
+            callback: A `Callback`, a function of the agent to call at each step, or a list.
+        """
+        callbacks, folder = as_callbacks(callback), self._folder
+        if frames is not None and frames < 1:
+            raise UnswayedError(f"frames must be at least 1, got {frames}")
+        until = self.settings.frames if frames is None else self.frames + frames
+        if until > self.settings.frames:
+            self.settings = validate(self.settings.model_dump() | {"frames": until})
+        if self.finished:
+            return self
+        if fault := self.trainer.fault:
+            raise UnswayedError(f"this agent cannot go on, as {fault}. Load its last checkpoint.")
+        run = Run(self, self._evaluator, self._player(True), folder, self._save_run, callbacks)
+        with folder.claimed() if folder else nullcontext():
+            if folder and folder.saved_at() != self._saved_at:
+                raise UnswayedError(
+                    f"another run has written to {folder.path} since this one read it"
+                )
+            run.train(until, progress)
+        return self
+
+    def predict(self, observation: Any, deterministic: bool = True) -> tuple[np.ndarray, None]:
+        """Returns the action, in the env's bounds, for one stack of frames or for a batch."""
+        return self.policy.predict(observation, deterministic)
+
+    def encode(self, observation: Any) -> np.ndarray:
+        """Returns the latent that the policy reads, for what `predict` takes."""
+        return self.policy.encode(observation)
+
+    def evaluate(
+        self,
+        background: AnyPath | None = None,
+        episodes: int | None = None,
+        *,
+        env: str | OwnEnv | None = None,
+        levels: str | None = None,
+        weather: str | None = None,
+        scenery: str | None = None,
+        adapt: bool = True,
+    ) -> Evaluation:
+        """Scores the policy, by default in the env and the scenery of its training.
+
+        `scenery` stands for a background, levels or a weather, whichever the env takes. Actions
+        are deterministic, except on Procgen. A method that adapts, as PAD does, adapts copies of
+        the agent, unless `adapt` is False.
+        """
+        s, conditions = self.settings, self.conditions
+        episodes = (s.eval_episodes or 10) if episodes is None else episodes
+        if episodes < 1:
+            raise UnswayedError(f"episodes must be at least 1, got {episodes}")
+        if env is not None:
+            env = add_scored_env(env, conditions.sources, [s.env, *s.test_env])
+        background = None if background is None else str(background)
+        condition = conditions.find(
+            env, background=background, levels=levels, weather=weather, scenery=scenery
+        )
+        with thread_share(s.threads) as share:
+            result = self._evaluator(self._player(adapt), condition, episodes, share)
+        return replace(result, exposure=conditions.exposure_of(condition))
+
+    def save(self, path: AnyPath) -> None:
+        """Writes one file, from which `load` can predict or go on learning."""
+        file, untouched = Path(path), self._saved and "trainer" not in vars(self)
+        check_replaceable(file, None if untouched else self.trainer.fault)
+        if self._saved and untouched:
+            training = self._saved.training().unread()
         else:
-            self._begin()
+            self.trainer.engine.logs()  # Raises on a NaN loss, before it can replace a good file.
+            training = self.trainer.state_dict()
+        self._snapshot().write(file, self.history, training)
+
+    def save_policy(self, path: AnyPath) -> None:
+        """Writes a small file with no replay, for `load`, `eval`, `export` and `start_from`."""
+        check_replaceable(Path(path), policies_only=True)
+        self._snapshot().write(Path(path))
+
+    def config(self) -> Config:
+        """Returns what its checkpoint says about which run it is."""
+        return Config(self.settings, self._footage, self.frames)
+
+    def close(self) -> None:
+        """Closes the envs that it built, and leaves a CARLA server as it was found."""
+        self.conditions.close()
 
     def __enter__(self) -> Self:
         return self
@@ -112,253 +248,81 @@ class Agent:
                 self.close()
             check_signals()
 
-    def close(self) -> None:
-        """Closes the envs that it built, and leaves a CARLA server as it was found."""
-        self.conditions.close()
-
-    @classmethod
-    def load(
-        cls,
-        path: AnyPath,
-        env: str | OwnEnv | None = None,
-        device: str = "auto",
-        *,
-        test_env: OtherEnvs | None = None,
-        method: str | type | None = None,
-        encoder: str | type | None = None,
-        carla: Mapping[str, Any] | None = None,
-    ) -> Self:
-        """Opens a checkpoint or a run folder. It imports no code but that which you name here.
-
-        Args:
-            path: The file or the folder.
-            env: The run's env, if it was an object or its name imports code. `predict` needs none.
-            device: auto, cpu, cuda or cuda:N.
-            test_env: Its test envs of those kinds. Only learning needs them.
-            method: The run's method, if that was your own. Only learning needs it.
-            encoder: The run's encoder, if that was your own.
-            carla: Changes to the server's settings, such as its `port`.
-        """
-        state = read_checkpoint(Path(path).expanduser())
-        values = state["settings"] | {"device": device, "render_device": None}
-        values["carla"] = {**values.get("carla", {}), **(carla or {})}
-        saved = validate(values)
-        if env is not None and is_built_in(saved.env):
-            raise UnswayedError(f"this run is on {saved.env}, so it loads without `env`")
-        if is_own(saved.encoder.kind) and not encoder:
-            raise _not_named("encoder", saved.encoder.kind)
-        values["method"] = _renamed("method", saved.method, method)
-        values["encoder"]["kind"] = _renamed("encoder", saved.encoder.kind, encoder)
-        agent = cls.__new__(cls)
-        named = sources_of_tests(test_env) | ({} if env is None else {saved.env: Source(env)})
-        agent._configure(validate(values), named)
-        left_out = is_own(saved.method) and not method
-        agent._method = None if left_out else find_method(values["method"])
-        agent._build(Spec(**state["spec"]))
-        agent._restore(state)
-        return agent
-
-    @property
-    def frames(self) -> int:
-        """Simulator frames trained on so far."""
-        return self._saved["tally"]["frames"] if self._saved else self.training.tally.frames
-
-    @property
-    def finished(self) -> bool:
-        """Whether the budget is spent and the run folder, if any, is complete."""
-        return self.frames >= self.settings.frames and (
-            not self._folder or self._folder.curve.exists()
-        )
-
-    @property
-    def remarks(self) -> dict[str, str]:
-        """For each condition: whether training saw it, and whether its scores are adapted."""
-        adapted = ", adapted" if self._adapts else ""
-        return {name: seen + adapted for name, seen in self.conditions.exposure().items()}
-
-    def learn(self, frames: int | None = None, progress: bool = False) -> Self:
-        """Trains for `frames` more frames, or by default to the end of the `frames` setting.
-
-        If an error or a signal stops it, it saves to its run folder before it raises.
-        """
-        if frames is not None:
-            if frames < 1:
-                raise UnswayedError(f"frames must be at least 1, got {frames}")
-            self.settings = validate(self.settings.model_dump() | {"frames": self.frames + frames})
-        if self.finished:
-            return self
-        if fault := self.training.fault:
-            raise UnswayedError(f"this agent cannot go on, as {fault}. Load its last checkpoint.")
-        folder = self._folder
-        run = Run(
-            self.settings,
-            self.training,
-            self.conditions,
-            self.remarks,
-            self._evaluator,
-            self.history,
-            folder,
-            self._save_to_folder,
-        )
-        with folder.claimed() if folder else nullcontext():
-            if folder and folder.saved_at() != self._folder_saved_at:
-                raise UnswayedError(
-                    f"another run has written to {folder.path} since this one read it"
-                )
-            run.finish(progress)
-        return self
-
-    def predict(self, observation: Any, deterministic: bool = True) -> tuple[np.ndarray, None]:
-        """The action, in the env's bounds, for one stack of frames or for a batch of stacks."""
-        act = partial(self.networks.learner.act, deterministic=deterministic)
-        return self.spec.to_env(self._apply(act, observation)), None
-
-    def encode(self, observation: Any) -> np.ndarray:
-        """The latent that the policy reads, for what `predict` takes."""
-        return self._apply(self.networks.learner.latent, observation)
-
-    def evaluate(
-        self,
-        background: AnyPath | None = None,
-        episodes: int | None = None,
-        *,
-        env: str | OwnEnv | None = None,
-        levels: str | None = None,
-        weather: str | None = None,
-        adapt: bool = True,
-    ) -> Evaluation:
-        """Scores the policy, by default in the env and the scenery of its training.
-
-        Actions are deterministic, except on Procgen. A method that adapts, as PAD does, adapts
-        copies of the agent, unless `adapt` is False.
-        """
-        episodes = (self.settings.eval_episodes or 10) if episodes is None else episodes
-        if episodes < 1:
-            raise UnswayedError(f"episodes must be at least 1, got {episodes}")
-        background = None if background is None else str(background)
-        other = None if env is None else as_test_env(env, self.conditions)
-        condition = self.conditions.find(
-            other, background=background, levels=levels, weather=weather
-        )
-        with thread_share(self.settings.threads) as share:
-            if adapt and self._adapts:
-                self._need_method()
-            result = self._evaluator(condition, episodes, share, self._policy(adapt))
-        return replace(result, exposure=self.conditions.exposure_of(condition))
-
-    def save(self, path: AnyPath) -> None:
-        """Writes one file, from which `load` can predict or go on learning."""
-        self._need_method()
-        file = Path(path)
-        if file.exists():
-            read_checkpoint(file)  # Only a checkpoint may be replaced.
-            if not self._saved and (fault := self.training.fault):
-                raise UnswayedError(f"{file} is kept, as {fault}. Save to a new file.")
-        weights = self.networks.weights()
-        if not self._saved:
-            self.training.engine.logs()  # Raises on a NaN loss, before it can replace a good file.
-        if broken := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
-            raise UnswayedError(f"training diverged: {broken[0]} is not finite")
-        state = {
-            "settings": self.settings.model_dump(mode="json"),
-            "spec": asdict(self.spec),
-            "weights": weights,
-            "adapts": self._adapts,
-            "history": self.history,
-            "training": self._saved.unread() if self._saved else self.training.state_dict(),
-        }
-        write_checkpoint(file, state)
-
-    def _configure(self, settings: Settings, named: Mapping[str, Source]) -> None:
-        self.conditions = conditions_of(settings, named)
-        self.settings = self.conditions.settings
-        self.history = {"train": [], "eval": []}
-        self._device = find_device(settings.device)
-        if settings.render_device:
-            find_device(settings.render_device)
-        self._folder = None
-        self._folder_saved_at: int | None = None
-        self._saved: Checkpoint | None = None
-
-    def _build(self, spec: Spec) -> None:
-        s = self.settings
-        self.spec = spec
-        self.plan = plan_for(spec, s, self._device, self._method or Objective)
-        # The policy needs nothing of the method.
-        built_with = s if self._method else s.model_copy(update={"options": {}})
-        self.networks = Networks(spec, built_with, self.plan, self._method or Objective)
-        self._adapts = bool(self.networks.method.adaptation())
-        self._evaluator = Evaluator(self.conditions, spec, self._policy(True), s.seed, self._device)
-
-    def _begin(self) -> None:
-        """What a new run does before its first step."""
-        s = self.settings
-        if s.start_from:
-            start_from(s.start_from, self.networks, self.spec, s)
-        if s.eval_episodes and (s.test_env or not is_built_in(s.env)):
-            for condition in self.conditions.unseen:
-                self._evaluator.prepare(condition, s.eval_episodes)  # Refuses what does not fit.
-        if idle := unused(s):
-            logging.getLogger("unswayed").warning(
-                "These settings have no effect with %s: %s", s.learner, ", ".join(idle)
-            )
-
-    def _apply(self, network: Callable[[Observation], Any], observation: Any) -> np.ndarray:
-        single = self.spec.is_single(observation)
-        if single:
-            observation = {name: part[None] for name, part in self.spec.parts(observation).items()}
-        outputs = on_bytes(network, self.plan)(self.spec.read(observation, self.spec.frame_stack))
-        return outputs[0] if single else outputs
-
-    def _policy(self, adapt: bool) -> Policy:
-        deterministic = not self.conditions.sampled
-        if adapt and self._adapts:
-            return AdaptingPolicy(self.networks, self.plan, deterministic)
-        return Policy(self.networks.learner, self.plan, deterministic)
-
-    def _need_method(self) -> None:
-        if self._method is None:
-            raise _not_named("method", self.settings.method)
-
-    def _restore(self, state: Checkpoint) -> None:
-        self.networks.load_weights(state["weights"])
-        self._adapts |= self._method is None and state["adapts"]
-        self.history, self._saved = state["history"], state.part("training")
-        self._folder_saved_at = self._folder.saved_at() if self._folder else None
-
-    def _save_to_folder(self) -> None:
-        if self._folder:
-            self.save(self._folder.checkpoint)
-            self._folder_saved_at = self._folder.saved_at()
-
-    # Envs and replay are made on first use, so that a loaded agent predicts without them.
+    # The method, the envs and the replay are made on first use, as a policy needs none of them.
 
     @cached_property
-    def _envs(self) -> Envs:
+    def networks(self) -> Networks:
+        """The policy's networks together with the method's."""
+        if self._method is None:
+            raise not_named("method", self.settings.method)
+        networks = Networks(self.policy, self.spec, self.settings, self._method)
+        if self._saved:
+            networks.load_weights(self._saved.weights, prefix="method.")
+        return networks
+
+    @cached_property
+    def trainer(self) -> Trainer:
+        state, networks = self._saved and self._saved.training(), self.networks
+        trainer = Trainer(self.settings, networks, self._envs, self._tally)
+        if state:
+            trainer.load_state_dict(state)
+        self.conditions.remember()
+        self._saved = None  # Or its file would take up the disk until this process ends.
+        return trainer
+
+    @cached_property
+    def _envs(self) -> Any:
         return self.conditions.for_training()
 
-    @cached_property
-    def training(self) -> Training:
-        self._need_method()
-        check_fit(self.spec, self._envs, self.settings, self.settings.env)
-        stepper = Stepper(self._envs, self.spec)
-        training = Training(self.settings, self.spec, stepper, self.networks, self.plan)
-        if self._saved:
-            training.load_state_dict(self._saved)
-            self._saved = None
-        return training
+    def _take_up(self, folder: RunFolder) -> Snapshot | None:
+        check_resumable(folder, self.settings)
+        folder.check_trainable()
+        return Snapshot.read(folder.checkpoint) if folder.checkpoint.exists() else None
+
+    def _build(self, saved: Snapshot | None, checked: bool) -> None:
+        s, device = self.settings, find_device(self.settings.device)
+        find_device(s.render_device or "cpu")
+        if checked:
+            self.conditions.check()
+        self._footage = (saved.config.footage if saved else {}) | (digests(s) if checked else {})
+        self.history = saved.history() if saved else {"train": [], "eval": []}
+        self._tally = saved.tally() if saved else Tally()
+        # With its own spec, a finished run needs no simulator.
+        self.spec = saved.spec if saved else spec_of(self._envs, s)
+        self.plan = plan_for(self.spec, s, device, self._method)
+        self.policy = Policy(self.spec, s, self.plan)
+        self._evaluator = Evaluator(self.conditions, self.policy.spec, s.seed, device)
+        if saved:
+            self.policy.load_weights(saved.weights)
+        self._adapts = saved.adapts if saved else bool(self.networks.method.adaptation())
+        if saved:
+            return
+        if s.start_from:
+            self.conditions.memory += warm_start(self.networks, s)
+        for condition in self.conditions.unseen if s.eval_episodes else ():
+            if condition.env != s.env or self._envs.fixed_size:
+                self._evaluator.prepare(condition, s.eval_episodes)  # Refuses what does not fit.
+        if idle := [f"{name} (with {why})" for name, why in without_effect(s).items()]:
+            logging.getLogger("unswayed").warning("These settings have no effect: %s", ", ".join(idle))
+
+    def _player(self, adapt: bool) -> Player:
+        deterministic = not self.conditions.family.samples_actions
+        if adapt and self._adapts:
+            return AdaptingPlayer(self.networks, deterministic)
+        return Player(self.policy, deterministic)
+
+    def _snapshot(self) -> Snapshot:
+        weights = self._saved.weights if self._saved else {}
+        built = vars(self).get("networks", self.policy)
+        seen = self.conditions.memory
+        return Snapshot(self.config(), self.spec, {**weights, **built.weights()}, self._adapts, seen)
+
+    def _save_run(self) -> None:
+        if self._folder:
+            self.save(self._folder.checkpoint)
+            self._saved_at = self._folder.saved_at()
 
 
-def _not_named(what: str, name: str) -> UnswayedError:
-    return UnswayedError(
-        f"this run's {what} is {name!r}, and loading imports only code that you name. "
-        f"If you trust it, name it with --{what}, or with Agent.load(path, {what}=...)."
-    )
-
-
-def _renamed(what: str, saved: str, given: str | type | None) -> str:
-    """A user's class may have moved since the run was saved."""
-    name = name_of(given) or saved
-    if name != saved and not (is_own(saved) and is_own(name)):
-        raise UnswayedError(f"this run's {what} is {saved}, so it cannot be loaded as {name}")
-    return name
+def _close_quietly(envs: Sources | Conditions) -> None:
+    with suppress(UnswayedError):
+        envs.close()

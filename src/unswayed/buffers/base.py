@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import torch
@@ -23,8 +23,15 @@ def floats(values: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(np.array(values, np.float32, order="C"))
 
 
-class Buffer:
-    """Holds experience, and says when to learn from it.
+class BatchSource(Protocol):
+    """Where the minibatches of updates come from."""
+
+    def minibatch(self, size: int | None, moments: Sequence[Moment]) -> Transitions:
+        """Returns the next update's minibatch, or for a `size` that many transitions at random."""
+
+
+class Buffer(BatchSource):
+    """Holds experience as it is collected.
 
     Each env has a ring of slots, and a slot holds a frame and the step taken from it. Positions
     count up, and a position's slot is its remainder. Cameras and vectors live on `device` when they
@@ -35,9 +42,6 @@ class Buffer:
     sized_by: ClassVar[str]
     """The settings to lower if it does not fit."""
 
-    warmup_steps = 0
-    """Steps of random actions that it wants first."""
-
     def __init__(
         self,
         spec: Spec,
@@ -46,7 +50,7 @@ class Buffer:
         seed: int,
         device: torch.device,
     ) -> None:
-        self._stack, self._length = spec.frame_stack, slots[0]
+        self._stack, self._length, self._cameras = spec.frame_stack, slots[0], spec.cameras
         self._rng = np.random.default_rng(seed)
         shapes = {name: ((3, *size), torch.uint8) for name, size in spec.cameras.items()}
         shapes |= {name: ((length,), torch.float32) for name, length in spec.vectors.items()}
@@ -74,16 +78,11 @@ class Buffer:
         """Whether it must be learnt from before the next action is chosen."""
         return False
 
-    def updates_due(self, steps: int) -> int:
-        """How many updates in all should have run alongside this many steps."""
-        return 0
-
     def minibatch(self, size: int | None, moments: Sequence[Moment]) -> Transitions:
-        """The next update's minibatch, or for a `size` that many transitions at random."""
         raise NotImplementedError
 
     def updated(self) -> None:
-        """Hears that an update has run."""
+        """Is called after each update, so that a rollout can move on to its next minibatch."""
 
     def logs(self) -> dict[str, float]:
         return {}
@@ -165,7 +164,7 @@ class Buffer:
         observation = {}
         for name, frames in self._frames.items():
             flat = frames.flatten(0, 1)
-            if flat.dim() == 4:
+            if name in self._cameras:
                 stacks = flat.index_select(0, index.flatten())
                 observation[name] = stacks.view(len(rows), -1, *flat.shape[2:])
             else:

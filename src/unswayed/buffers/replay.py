@@ -25,16 +25,10 @@ class Replay(Buffer):
         device: torch.device = CPU,
         *,
         batch_size: int = 1,
-        warmup_steps: int = 1,
-        updates_per_step: float = 1,
     ) -> None:
         slots = math.ceil(capacity / num_envs) + spec.frame_stack + 1, num_envs
         super().__init__(spec, slots, {}, seed, device)
         self._discount, self._n_step, self._batch_size = discount, n_step, batch_size
-        self.warmup_steps, self._updates_per_step = max(warmup_steps, 1), updates_per_step
-
-    def updates_due(self, steps: int) -> int:
-        return int((steps + 1 - self.warmup_steps) * self._updates_per_step)
 
     def minibatch(self, size: int | None, moments: Sequence[Moment]) -> Transitions:
         """Uniform over the stored transitions. There must be at least one."""

@@ -11,7 +11,7 @@ from unswayed.agent import Agent
 from unswayed.checking.playing import play
 from unswayed.checking.sheet import Rows
 from unswayed.engine.stages import View
-from unswayed.nn.augmentations import Kind
+from unswayed.settings.methods import AugmentationKind
 from unswayed.nn.observations import Observation
 from unswayed.seeding import derive_seed
 from unswayed.training.randomness import RandomStream
@@ -37,7 +37,7 @@ def preview(agent: Agent, episodes: int, every_kind: bool = False) -> dict[str, 
         label = f"its {depth} frames, newest last" if depth <= episodes else "its newest frames"
         sections["One observation"] = {label: shown}
     used = dict(_used_views(agent))
-    others = {kind: View(strong=(kind,)) for kind in get_args(Kind) if every_kind}
+    others = {kind: View(strong=(kind,)) for kind in get_args(AugmentationKind) if every_kind}
     others = {kind: view for kind, view in others.items() if not _among(kind, used)}
     with RandomStream(agent.plan.device, derive_seed(agent.settings.seed, "preview")).in_use():
         for heading, views in (("Views that it learns from", used), ("Other kinds", others)):

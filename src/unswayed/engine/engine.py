@@ -3,7 +3,7 @@
 import math
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -44,6 +44,7 @@ class Engine:
         stages: Sequence[Stage],
         plan: Plan,
         augmentations: Mapping[str, Augmentation],
+        cameras: Collection[str],
         seed: int,
         choose: Callable[[tuple[str, ...]], str | None] = lambda kinds: None,
     ) -> None:
@@ -73,7 +74,7 @@ class Engine:
         compiled = plan.compiled and not plan.eager_losses
         trained = {p for stage in stages for p in stage.parameters() if compiled}
         self._unmoved = {stage.name: trained - set(stage.parameters()) for stage in stages}
-        self.view_maker = ViewMaker(plan, augmentations)
+        self.view_maker = ViewMaker(plan, augmentations, cameras)
         # A cycle would keep a dropped engine's memory and graphs until the next collection.
         run_stages = partial(Engine._run_stages, weakref.proxy(self))
         self._run = on_device(run_stages, plan)

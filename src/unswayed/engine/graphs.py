@@ -98,8 +98,10 @@ class GraphedCall(ReplayedCall):
 def on_device(function: Callable[[Any, Any], Any], plan: Plan) -> Callable[[Hashable, Any], Any]:
     """`function` with its inputs on the plan's device, and recorded if the plan replays work."""
     device = plan.device
-    if device.type == "cpu":
-        return TapedCall(function, device) if plan.replayed else function
+    if device.type == "cpu" and plan.replayed:
+        return TapedCall(function, device)
+    if device.type == "cpu":  # An env may give its frames on a GPU all the same.
+        return lambda variant, inputs: function(variant, tree_map(torch.Tensor.cpu, inputs))
 
     def call(variant: Hashable, inputs: Any) -> Any:
         with plan.cuda_libraries():

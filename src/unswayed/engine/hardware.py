@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
+from unswayed.settings.learners import EngineSettings
 import torch
 
 from unswayed.errors import UnswayedError
@@ -24,16 +25,6 @@ WINOGRAD_THREADS = 4
 """Its workers share the interpreter lock, so many cores are left to direct convolution."""
 
 
-class EngineSettings(Section):
-    """How updates are computed. These change speed and rounding only."""
-
-    plain: bool = False
-    """Eager float32 with nothing tuned: the reference that the fast path is tested against."""
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the encoder. auto: bfloat16 where the hardware has instructions for it."""
-    compile: Literal["auto", "on", "off"] = "auto"
-    """auto: wherever there is a compiler. On a CPU, only for large minibatches, and only if no
-    GPU is visible."""
 
 
 @dataclass(frozen=True)

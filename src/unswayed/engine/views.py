@@ -1,6 +1,6 @@
 """Makes the views that stages ask for, from a minibatch of bytes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import torch
 from torch import Tensor
@@ -14,16 +14,18 @@ PART = 2**20
 """The most numbers that a CPU augments at a time."""
 
 
-def scaled(observation: Observation, dtype: torch.dtype, plan: Plan) -> Observation:
-    """Cameras from bytes to [0, 1]."""
-    return _each_camera(observation, lambda stacks: _scale(stacks, dtype, plan.layout))
+def scaled(
+    observation: Observation, cameras: Collection[str], dtype: torch.dtype, plan: Plan
+) -> Observation:
+    """Returns the observation with its cameras scaled from bytes to [0, 1]."""
+    return _each_camera(observation, cameras, lambda stacks: _scale(stacks, dtype, plan.layout))
 
 
 class ViewMaker:
     """Only cameras are augmented. Vectors pass through."""
 
-    def __init__(self, plan: Plan, augmentations: Mapping[str, Augmentation]) -> None:
-        self._plan, self._augmentations = plan, augmentations
+    def __init__(self, plan: Plan, augmentations: Mapping[str, Augmentation], cameras: Collection[str]) -> None:
+        self._plan, self._augmentations, self._cameras = plan, augmentations, cameras
         self._augment = plan.compile(_augment)
         # Compiled CPU loops load bytes slowly. On a GPU each of these becomes one kernel.
         fused = plan.compile if plan.device.type != "cpu" else lambda function: function
@@ -40,7 +42,7 @@ class ViewMaker:
             if view not in made:
                 source, key = observations[view.moment], (view.moment, view.draw)
                 if view.shift and key not in shifted:
-                    shifted[key] = self._on_bytes(source, "shift")
+                    shifted[key] = self._moved(source, "shift")
                 source = shifted[key] if view.shift else source
                 made[view] = self.augmented(source, picks.get(view.strong))
             return made[view]
@@ -50,8 +52,8 @@ class ViewMaker:
     def augmented(self, observation: Observation, kind: str | None) -> Observation:
         plan = self._plan
         if kind is None or self._augmentations[kind].on_bytes:
-            moved = self._on_bytes(observation, kind) if kind else observation
-            return _each_camera(moved, lambda stacks: self._scale(stacks, plan.dtype, plan.layout))
+            moved = self._moved(observation, kind) if kind else observation
+            return _each_camera(moved, self._cameras, lambda stacks: self._scale(stacks, plan.dtype, plan.layout))
         draw, apply, _ = self._augmentations[kind]
 
         def augment(stacks: Tensor) -> Tensor:
@@ -59,7 +61,7 @@ class ViewMaker:
                 return self._in_parts(stacks, apply, draw(stacks))
             return self._augment(stacks, apply, draw(stacks), plan.dtype, plan.layout)
 
-        return _each_camera(observation, augment)
+        return _each_camera(observation, self._cameras, augment)
 
     def _in_parts(
         self, stacks: Tensor, apply: Callable[..., Tensor], parameters: tuple[Tensor, ...]
@@ -75,13 +77,13 @@ class ViewMaker:
             place.copy_(self._augment(frames, apply, tuple(drawn)))
         return view
 
-    def _on_bytes(self, observation: Observation, kind: str) -> Observation:
+    def _moved(self, observation: Observation, kind: str) -> Observation:
         draw, apply, _ = self._augmentations[kind]
-        return _each_camera(observation, lambda stacks: self._move(stacks, draw, apply))
+        return _each_camera(observation, self._cameras, lambda stacks: self._move(stacks, draw, apply))
 
 
-def _each_camera(observation: Observation, change: Callable[[Tensor], Tensor]) -> Observation:
-    return {name: change(part) if part.dim() == 4 else part for name, part in observation.items()}
+def _each_camera(observation: Observation, cameras: Collection[str], change: Callable[[Tensor], Tensor]) -> Observation:
+    return {name: change(part) if name in cameras else part for name, part in observation.items()}
 
 
 def _scale(stacks: Tensor, dtype: torch.dtype, layout: torch.memory_format) -> Tensor:

@@ -6,8 +6,11 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import distributions
-from typing import Any, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
+from unswayed.envs.family import Family
+from unswayed.envs.protocol import Envs
+from unswayed.settings.envs import LEVEL_RANGE, ProcgenSettings, UnseenLevels
 import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
@@ -26,22 +29,12 @@ TASKS = {
     for ending, mode in (("", "Easy"), ("-hard", "Hard"))
 }
 SIZE = 64
-RANGE = 2**29
-"""Level seeds are split into ranges of this length: for training, validation and test."""
 DEBIAN_PACKAGES = {
     "libGL": "libgl1",
     "libglib-2.0": "libglib2.0-0",
     "libgthread-2.0": "libglib2.0-0",
 }
 """For what Qt's wheel needs. Debian's own Qt brings anything else."""
-
-UnseenLevels = Literal["validation", "test", "full"]
-
-
-def check_fixed(size: int, action_repeat: int | None) -> None:
-    if size != SIZE or action_repeat not in (None, 1):
-        raise UnswayedError(f"Procgen draws {SIZE}x{SIZE} frames, and repeats no action")
-
 
 @dataclass(frozen=True)
 class Levels:
@@ -54,8 +47,8 @@ class Levels:
     def named(cls, name: str, env_id: str, train_levels: int | None = None) -> "Levels":
         ranges = {
             "train": (0, train_levels or (500 if env_id.endswith("-hard") else 200)),
-            "validation": (RANGE, RANGE),
-            "test": (2 * RANGE, RANGE),
+            "validation": (LEVEL_RANGE, LEVEL_RANGE),
+            "test": (2 * LEVEL_RANGE, LEVEL_RANGE),
             "full": (0, 0),
         }
         if name not in ranges:
@@ -63,23 +56,64 @@ class Levels:
         return cls(name, *ranges[name])
 
 
-class ProcgenBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
+class Procgen(Family):
+    name, scenery_kind = "procgen", "levels"
+    Options = ProcgenSettings
+    defaults: ClassVar[dict[str, Any]] = Family.defaults | {
+        "method": "rair",
+        "learner": "ppo",
+        "render_size": SIZE,
+        "frame_stack": 1,
+    }
+    looks_only = False
+    samples_actions = True  # As in Procgen's protocol.
+    packages = ("envpool",)
+
+    def open(self, scenery: str, count: int, device: str, training: bool) -> Envs:
+        self.check()
+        levels = Levels.named(scenery, self.env, self.settings.train_levels)
+        return ProcgenBatch(self.env, levels, count, self.settings.threads)
+
+    def sceneries(self) -> list[str]:
+        tests = self.settings.test_levels
+        return ["train", *dict.fromkeys(["test"] if tests is None else tests)]
+
+    def find(self, scenery: str) -> str:
+        return Levels.named(scenery, self.env).name
+
+    def settled(self) -> dict[str, Any]:
+        return {"test_levels": tuple(self.sceneries()[1:])}
+
+    def remark(self, scenery: str) -> str | None:
+        return "all levels" if scenery == "full" else None
+
+    def check(self) -> None:
+        if self.settings.render_size != SIZE or self.settings.action_repeat not in (None, 1):
+            raise UnswayedError(f"Procgen draws {SIZE}x{SIZE} frames, and repeats no action")
+
+    @classmethod
+    def training_on(cls, scenery: str) -> dict[str, Any]:
+        if scenery != "train":
+            raise UnswayedError(
+                f"an agent trains on the train levels, and this env has the {scenery} levels. "
+                f"To score it there, use agent.evaluate(levels={scenery!r})."
+            )
+        return {}
+
+
+class ProcgenBatch(Envs):
     """An env spends the step after an episode's end on its reset. `info["level"]` is its seed."""
 
     def __init__(self, env_id: str, levels: Levels, count: int, threads: int | None = None) -> None:
         if env_id not in TASKS:
             raise unknown("env", env_id, TASKS)
         self._task, self._levels, self._threads = TASKS[env_id], levels, threads
-        self.num_envs = count
-        self.single_action_space = spaces.Discrete(15)
-        self.single_observation_space = spaces.Box(0, 255, (3, SIZE, SIZE), np.uint8)
-        self.action_space = batch_space(self.single_action_space, count)
-        self.observation_space = batch_space(self.single_observation_space, count)
-        self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_fps": 15}
+        frames = spaces.Box(0, 255, (3, SIZE, SIZE), np.uint8)
+        super().__init__(count, frames, spaces.Discrete(15), 15, AutoresetMode.NEXT_STEP)
         self._make, self._pool = _load_envpool(), None
 
     def reset(
-        self, *, seed: int | Sequence[int] | None = None, options: dict[str, Any] | None = None
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         if (seed is None and self._pool is None) or isinstance(seed, int):
             seed = np.random.SeedSequence(seed).generate_state(self.num_envs).tolist()

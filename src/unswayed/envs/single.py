@@ -4,13 +4,14 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import VectorEnv
+
+from unswayed.envs.protocol import Envs
 
 
 class SingleEnv(gym.Env[np.ndarray, Any]):
     """Observations are the last `frame_stack` frames, channels first and oldest first."""
 
-    def __init__(self, batch: VectorEnv[Any, Any, Any], frame_stack: int) -> None:
+    def __init__(self, batch: Envs, frame_stack: int) -> None:
         self._batch = batch
         _, *size = batch.single_observation_space.shape or ()
         self._stack = np.zeros((3 * frame_stack, *size), np.uint8)
@@ -40,4 +41,4 @@ class SingleEnv(gym.Env[np.ndarray, Any]):
 
 
 def _only(info: dict[str, np.ndarray]) -> dict[str, Any]:
-    return {name: values.item() for name, values in info.items() if values[0] is not None}
+    return {name: np.asarray(each).item() for name, each in info.items() if each[0] is not None}

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from unswayed.nn.readings import Readings
 from torch import Tensor, nn
 
 from unswayed.engine.stages import Reading, Stage
@@ -14,10 +15,9 @@ class Learner(nn.Module):
     """Whether it learns from rollouts, as opposed to a replay."""
     takes_discrete: ClassVar[bool] = False
 
-    def __init__(self, encoder: Encoder, spec: Spec, settings: Any) -> None:
+    def __init__(self, encoder: Encoder, readings: Readings, spec: Spec, settings: Any) -> None:
         super().__init__()
-        self.settings = settings
-        self._vector_names = list(spec.vectors)
+        self.settings, self.readings = settings, readings
 
     def trained_encoder(self) -> tuple[Encoder, nn.Module]:
         """The encoder and the projection that the reinforcement learning loss trains."""
@@ -45,6 +45,3 @@ class Learner(nn.Module):
 
     def adopt_average(self) -> None:
         """Puts the weights that deterministic actions come from in place of the latest ones."""
-
-    def _vectors(self, observation: Observation) -> list[Tensor]:
-        return [observation[name] for name in self._vector_names]

@@ -5,6 +5,9 @@ Policy and value share the encoder and its projection, and one loss trains them 
 
 from typing import Annotated
 
+from unswayed.nn.readings import Readings
+from unswayed.nn.observations import CRITIC, POLICY
+from unswayed.settings.learners import PPOSettings
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -19,33 +22,6 @@ from unswayed.nn.observations import Observation, Spec
 from unswayed.settings.section import Section
 
 
-class PPOSettings(Section):
-    """Proximal Policy Optimisation. Its minibatch is --batch-size."""
-
-    rollout_steps: PositiveInt = Field(default=2048, le=10**7)
-    """Steps of each env in a rollout."""
-    epochs: PositiveInt = Field(default=10, le=1000)
-    """Passes over each rollout."""
-    learning_rate: PositiveFloat = 3e-4
-    """Of policy, value and encoder."""
-    hidden_sizes: tuple[Annotated[int, Field(ge=1, le=8192)], ...] = (256, 256)
-    """Hidden layers of the policy's head, and of the value's."""
-    gae_lambda: float = Field(default=0.95, ge=0, le=1)
-    """Of generalised advantage estimation."""
-    clip: PositiveFloat = 0.2
-    """How far the probability ratio may leave 1."""
-    clip_value: bool = False
-    """Clip the value's change by as much."""
-    value_weight: NonNegativeFloat = 0.5
-    """Of the value's squared error."""
-    entropy_weight: NonNegativeFloat = 0.0
-    """Of the entropy bonus."""
-    max_gradient_norm: PositiveFloat = 0.5
-    """Gradients are scaled down to it."""
-    scale_rewards: bool = True
-    """Divide rewards by the running deviation of the return. Reported returns are raw."""
-    scale_discount: float | None = Field(default=None, ge=0, le=1)
-    """The discount of that return. By default --discount."""
 
 
 def policy_loss(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
@@ -64,28 +40,34 @@ class PPO(Learner):
     on_policy, takes_discrete = True, True
     settings: PPOSettings
 
-    def __init__(self, encoder: Encoder, spec: Spec, settings: PPOSettings) -> None:
-        super().__init__(encoder, spec, settings)
+    def __init__(self, encoder: Encoder, readings: Readings, spec: Spec, settings: PPOSettings) -> None:
+        super().__init__(encoder, readings, spec, settings)
         self.encoder, self.projection = encoder, encoder.projection()
-        inputs = encoder.latent_size + sum(spec.vectors.values())
+        sees = {group: encoder.latent_size + spec.readings_in(group) for group in (POLICY, CRITIC)}
         # A small last layer starts the policy off the same in every state.
-        self.policy_head = mlp(inputs, *settings.hidden_sizes, spec.action_size, last_gain=0.01)
-        self.value_head = mlp(inputs, *settings.hidden_sizes, 1)
+        hidden = settings.hidden_sizes
+        self.policy_head = mlp(sees[POLICY], *hidden, spec.action_size, last_gain=0.01)
+        self.value_head = mlp(sees[CRITIC], *hidden, 1)
         self.log_std = None if spec.discrete else nn.Parameter(torch.zeros(spec.action_size))
 
     def heads(self, features: Tensor, observation: Observation) -> tuple[Distribution, Tensor]:
-        """The policy and the value. Only the vectors of `observation` are read."""
-        inputs = torch.cat([self.projection(features), *self._vectors(observation)], dim=1)
-        output, value = self.policy_head(inputs), self.value_head(inputs).squeeze(1)
+        """Returns the policy and the value. Only the readings of `observation` are read."""
+        latent = self.projection(features)
+        policy = self.policy(latent, observation)
+        inputs = torch.cat([latent, *self.readings(observation, CRITIC)], dim=1)
+        return policy, self.value_head(inputs).squeeze(1)
+
+    def policy(self, latent: Tensor, observation: Observation) -> Distribution:
+        output = self.policy_head(torch.cat([latent, *self.readings(observation, POLICY)], dim=1))
         if self.log_std is None:
-            return Categorical(output.log_softmax(1)), value
-        return Gaussian(output, self.log_std.expand_as(output)), value
+            return Categorical(output.log_softmax(1))
+        return Gaussian(output, self.log_std.expand_as(output))
 
     def trained_encoder(self) -> tuple[Encoder, nn.Module]:
         return self.encoder, self.projection
 
     def act(self, observation: Observation, deterministic: bool) -> Tensor:
-        policy, _ = self.heads(self.encoder(observation), observation)
+        policy = self.policy(self.latent(observation), observation)
         return (policy.mode() if deterministic else policy.sample()).clamp(-1, 1)
 
     def explore(self, observation: Observation) -> dict[str, Tensor]:

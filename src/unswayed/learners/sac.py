@@ -2,6 +2,9 @@
 
 import math
 
+from unswayed.nn.readings import Readings
+from unswayed.nn.observations import CRITIC, POLICY
+from unswayed.settings.learners import SACSettings
 import torch
 from pydantic import PositiveFloat
 from torch import Tensor, nn
@@ -15,13 +18,6 @@ from unswayed.nn.observations import Observation, Spec
 LOG_STD_LOW, LOG_STD_HIGH = -10, 2
 
 
-class SACSettings(TwinCriticSettings):
-    """Soft Actor-Critic."""
-
-    temperature: PositiveFloat = 0.1
-    """The entropy's weight at the start."""
-    temperature_learning_rate: PositiveFloat = 1e-3
-    """Of the temperature's logarithm, which steps with the actor."""
 
 
 def soft_value(qs: Tensor, log_prob: Tensor, temperature: Tensor) -> Tensor:
@@ -43,8 +39,8 @@ def sample(actor_output: Tensor) -> tuple[Tensor, Tensor]:
 class SAC(TwinCritic):
     settings: SACSettings
 
-    def __init__(self, encoder: Encoder, spec: Spec, settings: SACSettings) -> None:
-        super().__init__(encoder, spec, settings, actor_outputs=2 * spec.action_size)
+    def __init__(self, encoder: Encoder, readings: Readings, spec: Spec, settings: SACSettings) -> None:
+        super().__init__(encoder, readings, spec, settings, actor_outputs=2 * spec.action_size)
         self.target_entropy = -spec.action_size
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.temperature)))
 
@@ -65,14 +61,15 @@ class SAC(TwinCritic):
 
     def next_value(self, later: Observation) -> Tensor:
         action, log_prob = sample(self._actor_output(later, averaged=False))
-        qs = self.target(self.target.encoder(later), self._vectors(later), action)
+        qs = self.target(self.target.encoder(later), self.readings(later, CRITIC), action)
         return soft_value(qs, log_prob, self.log_temperature.exp())
 
     def actor_loss(self, batch: Batch, seen: Tensor) -> Loss:
-        features, vectors = batch.shared["features"], self._vectors(batch.views["now"])
-        action, log_prob = sample(self.actor(seen, vectors))
+        features, now = batch.shared["features"], batch.views["now"]
+        action, log_prob = sample(self.actor(seen, self.readings(now, POLICY)))
         temperature = self.log_temperature.detach().exp()
-        value = soft_value(self.critic(features, vectors, action), log_prob, temperature)
+        qs = self.critic(features, self.readings(now, CRITIC), action)
+        value = soft_value(qs, log_prob, temperature)
         logs = {"entropy": -batch.mean(log_prob.detach())}
         return Loss(-batch.mean(value), logs, shared={"log_prob": log_prob})
 

@@ -1,5 +1,8 @@
 """Twin Delayed DDPG (Fujimoto et al., 2018), from pixels."""
 
+from unswayed.nn.readings import Readings
+from unswayed.nn.observations import CRITIC, POLICY
+from unswayed.settings.learners import TD3Settings
 import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
@@ -11,17 +14,6 @@ from unswayed.nn.encoders import Encoder
 from unswayed.nn.observations import Observation, Spec
 
 
-class TD3Settings(TwinCriticSettings):
-    """Twin Delayed DDPG."""
-
-    target_rate: float = Field(default=0.005, gt=0, le=1)
-    """How far the target networks move towards the trained ones."""
-    noise: NonNegativeFloat = 0.1
-    """Deviation of the exploration noise, for actions in [-1, 1]."""
-    target_noise: NonNegativeFloat = 0.2
-    """Deviation of the noise that smooths the target's action."""
-    target_noise_clip: NonNegativeFloat = 0.5
-    """Its bound."""
 
 
 def smoothed(action: Tensor, noise: Tensor, clip: float) -> Tensor:
@@ -31,8 +23,8 @@ def smoothed(action: Tensor, noise: Tensor, clip: float) -> Tensor:
 class TD3(TwinCritic):
     settings: TD3Settings
 
-    def __init__(self, encoder: Encoder, spec: Spec, settings: TD3Settings) -> None:
-        super().__init__(encoder, spec, settings, actor_outputs=spec.action_size)
+    def __init__(self, encoder: Encoder, readings: Readings, spec: Spec, settings: TD3Settings) -> None:
+        super().__init__(encoder, readings, spec, settings, actor_outputs=spec.action_size)
         self.target_actor = Momentum(self.actor, settings.target_rate)
 
     def act(self, observation: Observation, deterministic: bool) -> Tensor:

@@ -7,6 +7,9 @@ import copy
 from functools import partial
 from typing import Any
 
+from unswayed.nn.readings import Readings
+from unswayed.nn.observations import CRITIC, POLICY
+from unswayed.settings.learners import TwinCriticSettings
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -14,7 +17,6 @@ from torch import Tensor, nn
 from unswayed.engine.stages import Batch, Loss, Reading, Stage, View
 from unswayed.errors import UnswayedError
 from unswayed.learners.base import Learner
-from unswayed.nn.augmentations import Kind
 from unswayed.nn.averaging import RecentAverage
 from unswayed.nn.encoders import Encoder
 from unswayed.nn.heads import mlp
@@ -22,27 +24,6 @@ from unswayed.nn.observations import Observation, Spec
 from unswayed.settings.section import Section
 
 
-class TwinCriticSettings(Section):
-    learning_rate: PositiveFloat = 1e-3
-    """Of actor, critic and encoder."""
-    hidden_size: PositiveInt = Field(default=256, le=8192)
-    """Width of the actor's and the critic's two hidden layers."""
-    critic_layer_norm: bool = False
-    """LayerNorm after the critic's hidden layers."""
-    target_rate: float = Field(default=0.01, gt=0, le=1)
-    """How far the target networks move towards the trained ones."""
-    target_period: PositiveInt = 2
-    """Updates between moves of the target critic."""
-    actor_period: PositiveInt = 2
-    """Updates between the actor's steps."""
-    reward_scale: PositiveFloat = 1.0
-    """Multiplies the rewards that the critic learns from. Reported returns are raw."""
-    strong_views: tuple[Kind, ...] = ()
-    """With any method, the critic also fits a view under one of these, as in SVEA."""
-    strong_actor: bool = False
-    """The actor also acts on the critic's strong view, and is scored on the weak one."""
-    average_policy: bool = False
-    """Deterministic actions come from weights averaged over about the last tenth of training."""
 
 
 def critic_target(reward: Tensor, discount: Tensor, next_values: Tensor) -> Tensor:
@@ -59,7 +40,7 @@ class Critic(nn.Module):
     def __init__(self, encoder: Encoder, spec: Spec, hidden: int, layer_norm: bool) -> None:
         super().__init__()
         self.encoder, self.projection = encoder, encoder.projection()
-        inputs = encoder.latent_size + sum(spec.vectors.values()) + spec.action_size
+        inputs = encoder.latent_size + spec.readings_in(CRITIC) + spec.action_size
         self.heads = nn.ModuleList(
             mlp(inputs, hidden, hidden, 1, layer_norm=layer_norm) for _ in range(2)
         )
@@ -74,7 +55,7 @@ class Actor(nn.Module):
     def __init__(self, encoder: Encoder, spec: Spec, hidden: int, outputs: int) -> None:
         super().__init__()
         self.projection = encoder.projection()
-        self.head = mlp(encoder.latent_size + sum(spec.vectors.values()), hidden, hidden, outputs)
+        self.head = mlp(encoder.latent_size + spec.readings_in(POLICY), hidden, hidden, outputs)
 
     def forward(self, features: Tensor, vectors: list[Tensor]) -> Tensor:
         return self.head(torch.cat([self.projection(features), *vectors], dim=1))
@@ -85,9 +66,9 @@ class TwinCritic(Learner):
     settings: TwinCriticSettings
 
     def __init__(
-        self, encoder: Encoder, spec: Spec, settings: TwinCriticSettings, actor_outputs: int
+        self, encoder: Encoder, readings: Readings, spec: Spec, settings: TwinCriticSettings, actor_outputs: int
     ) -> None:
-        super().__init__(encoder, spec, settings)
+        super().__init__(encoder, readings, spec, settings)
         self.critic = Critic(encoder, spec, settings.hidden_size, settings.critic_layer_norm)
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.actor = Actor(encoder, spec, settings.hidden_size, actor_outputs)
@@ -172,14 +153,15 @@ class TwinCritic(Learner):
             reward = self.settings.reward_scale * batch.reward
             target = critic_target(reward, batch.discount, next_values)
         features = [self.critic.encoder(view) for view in now]
-        qs = torch.cat([self.critic(f, self._vectors(now[0]), batch.action) for f in features])
+        readings = self.readings(now[0], CRITIC)
+        qs = torch.cat([self.critic(f, readings, batch.action) for f in features])
         loss = weight * batch.mean(critic_loss(qs, target))
         shared = {"features": features[0], "strong_features": features[-1]}
         return Loss(loss, {"target": batch.mean(target)}, shared)
 
     def _actor_output(self, observation: Observation, averaged: bool) -> Tensor:
         encoder, actor = self._policy(averaged)
-        return actor(encoder(observation), self._vectors(observation))
+        return actor(encoder(observation), self.readings(observation, POLICY))
 
     def _policy(self, averaged: bool) -> Any:
         """Its encoder and its actor."""

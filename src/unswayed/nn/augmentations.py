@@ -14,21 +14,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-Kind = Literal[
-    "shift",
-    "crop",
-    "grayscale",
-    "color-jitter",
-    "random-convolution",
-    "sigmoid-convolution",
-    "cutout",
-    "cutout-color",
-    "flip",
-    "vertical-flip",
-    "rotate",
-    "overlay",
-    "sliding-overlay",
-]
 OVERLAYS = ("overlay", "sliding-overlay")
 """The kinds that need pictures."""
 

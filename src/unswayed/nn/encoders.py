@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 
+from unswayed.settings.learners import EncoderSettings
 import torch
 import torch.nn.functional as F
 from pydantic import Field, PositiveInt, field_validator
@@ -23,27 +24,6 @@ SMALL_VIEW = 2**20
 """Views of up to this many numbers cost less to join than to encode one by one."""
 
 
-class EncoderSettings(Section):
-    """The encoder: convolutions, then a projection to the latent."""
-
-    kind: str = "conv"
-    """conv for plain 3x3 convolutions, impala, or a class of your own as module:Class."""
-    channels: PositiveInt = Field(default=32, le=1024)
-    """Width of each convolution. IMPALA's first stage has half as many."""
-    strides: tuple[PositiveInt, ...] = Field(default=(2, 1, 1, 1), min_length=1)
-    """Of conv: one stride per convolution."""
-    latent_size: PositiveInt = Field(default=50, le=8192)
-    """Length of the latent vector."""
-    centre: bool = False
-    """Subtract each channel's mean over the frame, so that a uniform tint has no effect."""
-    centre_radius: PositiveInt | None = Field(default=None, le=2048)
-    """Take that mean over the pixels this near instead, which also removes broad shapes."""
-    average_pool: bool = False
-    """Average the last feature map over the frame, in place of flattening it."""
-    shared_projection: bool = False
-    """One projection for actor, critic and objective, in place of one each."""
-
-    _class_by_name = field_validator("kind", mode="before")(name_of)
 
 
 def suits_winograd(spec: Spec, settings: EncoderSettings) -> bool:

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unswayed.envs.own.inputs import Input
+from unswayed.envs.parts import Part
 
 DEPTH_FOLDS = (1, 4, 16)
 """How often each of depth's three channels sweeps the bytes, from near to far."""
 
 
-def to_bytes(frames: Tensor, camera: Input, size: Sequence[int]) -> Tensor:
+def to_bytes(frames: Tensor, camera: Part, size: Sequence[int]) -> Tensor:
     """(batch, frames, *camera.shape) to (batch, 3 x frames, *size)."""
     if camera.channels == "last":
         frames = frames.permute(0, 1, 4, 2, 3)
@@ -30,7 +30,7 @@ def to_bytes(frames: Tensor, camera: Input, size: Sequence[int]) -> Tensor:
     return pixels.to(torch.uint8).flatten(1, 2)
 
 
-def _levels(values: Tensor, camera: Input) -> Tensor:
+def _levels(values: Tensor, camera: Part) -> Tensor:
     top = 255 * (DEPTH_FOLDS[-1] if camera.kind == "depth" else 1)
     levels = (values - camera.low) * (top / (camera.high - camera.low))
     # A depth sensor gives NaN where nothing is in reach.
@@ -45,7 +45,7 @@ def _folded(levels: Tensor) -> Tensor:
 def _averaged(pixels: Tensor, size: Sequence[int]) -> Tensor:
     """Adaptive average pooling, which ONNX has only for sizes that divide."""
     rows, columns = (
-        torch.from_numpy(_windows(int(old), new))
+        torch.from_numpy(_windows(int(old), new)).to(pixels.device)
         for old, new in zip(pixels.shape[3:], size, strict=True)
     )
     return rows @ pixels @ columns.T / rows.sum(1, keepdim=True) / columns.sum(1)

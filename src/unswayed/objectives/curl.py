@@ -5,6 +5,7 @@ Each view's latent must pick out another view of the same observation, among tho
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
+from unswayed.settings.methods import CURLSettings
 from torch import Tensor, nn
 
 from unswayed.engine.stages import Batch, Loss, Stage
@@ -14,15 +15,6 @@ from unswayed.objectives.base import Objective, Parts
 from unswayed.settings.section import Section
 
 
-class CURLSettings(Section):
-    """Contrastive Unsupervised Representations."""
-
-    learning_rate: PositiveFloat = 1e-3
-    """Of the encoder and the bilinear form."""
-    key_rate: float = Field(default=0.05, gt=0, le=1)
-    """How far the key encoder moves towards the encoder."""
-    key_period: PositiveInt = 2
-    """Updates between its moves."""
 
 
 def contrastive_loss(queries: Tensor, form: Tensor, keys: Tensor, valid: Tensor) -> Tensor:

@@ -10,37 +10,14 @@ from typing import Any, ClassVar
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
+from unswayed.settings.methods import DrACSettings
 from torch import Tensor
 
 from unswayed.engine.stages import Batch, Loss, Penalty
-from unswayed.nn.augmentations import Kind
 from unswayed.objectives.base import Objective, Parts
 from unswayed.settings.section import Section
 
 
-class DrACSettings(Section):
-    """DrAC and UCB-DrAC."""
-
-    weight: NonNegativeFloat = 0.1
-    """Of the penalty."""
-    exploration: NonNegativeFloat = 0.1
-    """UCB-DrAC: the weight of an augmentation's bonus for being seldom tried."""
-    window: PositiveInt = Field(default=10, le=10**6)
-    """UCB-DrAC: how many of an augmentation's latest returns make up its value."""
-    arms: tuple[Kind, ...] = Field(
-        default=(
-            "crop",
-            "grayscale",
-            "cutout",
-            "cutout-color",
-            "flip",
-            "rotate",
-            "random-convolution",
-            "color-jitter",
-        ),
-        min_length=1,
-    )
-    """UCB-DrAC: the augmentations that it picks from, unless --augmentation is given."""
 
 
 def value_gap(clean: Tensor, augmented: Tensor) -> Tensor:

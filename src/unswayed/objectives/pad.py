@@ -8,6 +8,7 @@ from dataclasses import replace
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from unswayed.settings.methods import PADSettings
 from unswayed.engine.stages import Batch, Loss, Stage
 from unswayed.nn.distributions import action_error
 from unswayed.nn.heads import mlp
@@ -15,17 +16,6 @@ from unswayed.objectives.base import Objective, Parts
 from unswayed.settings.section import Section
 
 
-class PADSettings(Section):
-    """Policy Adaptation during Deployment."""
-
-    learning_rate: PositiveFloat = 1e-3
-    """Of the encoder and the inverse model, in training and in evaluation."""
-    hidden_size: PositiveInt = Field(default=1024, le=8192)
-    """Width of the inverse model's two hidden layers."""
-    period: PositiveInt = 2
-    """Updates between its steps in training."""
-    adaptation_views: PositiveInt = Field(default=32, le=65536)
-    """Views of the last transition in each step of adaptation."""
 
 
 class PAD(Objective):

@@ -9,6 +9,7 @@ from typing import Literal
 import torch
 import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, PositiveFloat
+from unswayed.settings.methods import RAIRSettings
 from torch import Tensor, nn
 
 from unswayed.engine.stages import Batch, Loss, Penalty, Stage
@@ -17,23 +18,6 @@ from unswayed.objectives.base import Objective, Parts
 from unswayed.settings.section import Section
 
 
-class RAIRSettings(Section):
-    """Augmentation Invariant Representation."""
-
-    learning_rate: PositiveFloat = 5e-6
-    """Of the encoder's own step."""
-    stop_gradient: bool = True
-    """Move only the augmented latent, towards the clean one."""
-    distance: Literal["cosine", "l1"] = "cosine"
-    """Between the two latents."""
-    auxiliary: bool = False
-    """Add the loss to the learner's, in place of a step of its own."""
-    auxiliary_weight: NonNegativeFloat = 0.1
-    """Its weight there."""
-    momentum: bool = False
-    """Take the clean latent from a slow copy of the encoder."""
-    momentum_rate: float = Field(default=0.05, gt=0, le=1)
-    """How far that copy moves at a time."""
 
 
 def cosine_loss(clean: Tensor, augmented: Tensor) -> Tensor:

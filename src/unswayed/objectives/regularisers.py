@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from pydantic import Field
 
+from unswayed.settings.methods import SVEASettings
 from unswayed.engine.stages import Reading, View
-from unswayed.nn.augmentations import Kind
 from unswayed.objectives.base import Objective, Parts
 from unswayed.settings.section import Section
 
@@ -38,11 +38,6 @@ class DrQ(Objective):
         )
 
 
-class SVEASettings(Section):
-    """Stabilized Q-Value Estimation under Augmentation."""
-
-    augmentations: tuple[Kind, ...] = Field(default=("random-convolution",), min_length=1)
-    """The strong kinds, unless --augmentation is given. Each update uses one."""
 
 
 class SVEA(Objective):

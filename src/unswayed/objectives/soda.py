@@ -6,6 +6,7 @@ learner never sees an overlay.
 
 import torch.nn.functional as F
 from pydantic import Field, PositiveFloat, PositiveInt
+from unswayed.settings.methods import SODASettings
 from torch import Tensor, nn
 
 from unswayed.engine.stages import Batch, Loss, Stage
@@ -15,19 +16,6 @@ from unswayed.objectives.base import Objective, Parts
 from unswayed.settings.section import Section
 
 
-class SODASettings(Section):
-    """Soft Data Augmentation."""
-
-    learning_rate: PositiveFloat = 3e-4
-    """Of the encoder, the projector and the predictor."""
-    batch_size: int = Field(default=256, ge=2, le=65536)
-    """Observations in its own minibatch."""
-    period: PositiveInt = 2
-    """Updates between its steps."""
-    hidden_size: PositiveInt = Field(default=100, le=8192)
-    """Width of the projector and the predictor."""
-    target_rate: float = Field(default=0.005, gt=0, le=1)
-    """How far the slow copy moves after each step."""
 
 
 def consistency_loss(predicted: Tensor, target: Tensor) -> Tensor:

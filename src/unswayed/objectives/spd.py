@@ -11,11 +11,11 @@ from typing import Literal
 import torch
 import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from unswayed.settings.methods import CURLSettings, SPDSettings
 from torch import Tensor, nn
 from torch.func import functional_call
 
 from unswayed.engine.stages import Batch, Loss, Moment, Stage, View
-from unswayed.nn.augmentations import Kind
 from unswayed.nn.distributions import action_error
 from unswayed.nn.heads import mlp
 from unswayed.objectives.base import Objective, Parts
@@ -26,29 +26,6 @@ Model = Callable[[Tensor, Tensor], Tensor]
 CURL_DEFAULTS = CURLSettings()
 
 
-class SPDSettings(Section):
-    """Self-Predictive Dynamics."""
-
-    schedule: Literal["alternating", "joint"] = "alternating"
-    """alternating: an Adam step each on equations 1, 2 and 5. joint: one on equation 6."""
-    dynamics_weight: NonNegativeFloat = 0.1
-    """The paper's lambda psi. Zero leaves dynamics chaining out."""
-    adversarial_weight: NonNegativeFloat = 0.001
-    """The paper's lambda A. Zero leaves the discriminator out."""
-    forward_model: bool = True
-    """Without it, dynamics chaining is the inverse model alone."""
-    horizon: PositiveInt = Field(default=1, le=32)
-    """Steps over which the dynamics are chained. The paper has one."""
-    contrastive: bool = False
-    """CURL's loss between the two views takes the place of the discriminator."""
-    augmentations: tuple[Kind, ...] = Field(
-        default=("grayscale", "random-convolution", "cutout-color", "color-jitter"), min_length=1
-    )
-    """The strong kinds, unless --augmentation is given. Each update uses one."""
-    learning_rate: PositiveFloat = 1e-3
-    """Of the encoder, the discriminator and the dynamics models."""
-    hidden_size: PositiveInt = Field(default=256, le=8192)
-    """Width of the discriminator and the dynamics models."""
 
 
 def encoder_loss(weak_score: Tensor, strong_score: Tensor) -> Tensor:

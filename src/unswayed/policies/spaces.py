@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from unswayed.envs.own.adapters import OwnBatch
-from unswayed.envs.own.inputs import HUGE, Input, describe, leaves
-from unswayed.envs.own.sources import Envs
+from unswayed.envs.parts import HUGE, Part
+from unswayed.envs.protocol import Envs
 from unswayed.errors import UnswayedError
-from unswayed.nn.observations import Spec
+from unswayed.nn.observations import CRITIC, POLICY, Spec
 from unswayed.settings.fields import Settings
 
 MOST_CHOICES = 4096
@@ -20,29 +19,32 @@ WIDEST = 8
 
 
 def spec_of(envs: Envs, s: Settings) -> Spec:
-    inputs = _inputs(envs)
-    least = _least_side(s) if isinstance(envs, OwnBatch) else 1
+    inputs = envs.parts
+    least = _least_side(s) if envs.fixed_size else 1
     cameras = {n: _scaled(f.size, s.frame_size, least) for n, f in inputs.items() if f.is_camera}
     vectors = {name: form.length for name, form in inputs.items() if not form.is_camera}
     actions = _actions(envs.single_action_space, s.action_range)
-    return Spec(cameras, vectors, s.frame_stack, inputs=inputs, **actions)
+    hidden = [n for n in inputs if any(f"{n}/".startswith(f"{key}/") for key in s.privileged)]
+    if pictures := [name for name in hidden if name in cameras]:
+        raise UnswayedError(f"privileged takes readings, and {pictures[0]!r} is a camera")
+    groups = {POLICY: [name for name in inputs if name not in hidden], CRITIC: list(inputs)}
+    return Spec(cameras, vectors, s.frame_stack, inputs=inputs, groups=groups, **actions)
 
 
 def check_fit(spec: Spec, envs: Envs, s: Settings, name: str) -> None:
     """Refuses envs that an agent with this spec could not play."""
-    inputs, faults = _inputs(envs), []
+    inputs, faults = envs.parts, []
     names = [*spec.cameras, *spec.vectors]
     if len(inputs) == len(names) == 1:
         inputs = dict(zip(names, inputs.values(), strict=True))
     for key in names:
-        ours, theirs = spec.input(key), inputs.get(key)
+        ours, theirs = spec.inputs[key], inputs.get(key)
         if theirs is None:
             faults.append(f"it has no observation {key!r}")
         elif not _alike(ours, theirs):
             faults.append(f"its {key!r} is {_in_words(theirs)}, not {_in_words(ours)}")
     actions = _actions(envs.single_action_space, s.action_range)
-    compared = ["action_low", "action_high", "discrete", "action_table"]
-    compared += [] if spec.action_shape is None else ["action_shape"]
+    compared = ["action_low", "action_high", "discrete", "action_table", "action_shape"]
     if any(actions[field] != getattr(spec, field) for field in compared):
         kind = "whole numbers" if spec.discrete else "numbers"
         faults.append(
@@ -53,14 +55,7 @@ def check_fit(spec: Spec, envs: Envs, s: Settings, name: str) -> None:
         raise UnswayedError(f"{name} does not fit the agent: {'; '.join(faults)}")
 
 
-def _inputs(envs: Envs) -> dict[str, Input]:
-    if isinstance(envs, OwnBatch):
-        return dict(envs.inputs)
-    parts = leaves(envs.single_observation_space)
-    return {name: describe(name, part, "channels-first") for name, part in parts.items()}
-
-
-def _alike(ours: Input, theirs: Input) -> bool:
+def _alike(ours: Part, theirs: Part) -> bool:
     if ours.is_rgb and theirs.is_rgb:
         (height, width), (their_height, their_width) = ours.size, theirs.size
         return abs(their_width * height / their_height - width) <= 1
@@ -69,15 +64,15 @@ def _alike(ours: Input, theirs: Input) -> bool:
     return ours == theirs
 
 
-def _in_words(form: Input) -> str:
+def _in_words(form: Part) -> str:
     values = "" if form.kind == "vector" else f" from {form.low:g} to {form.high:g}"
     return f"{form.dtype} of shape {tuple(form.shape)}{values}"
 
 
 def _least_side(s: Settings) -> int:
-    """The side that leaves the convolutions three places to tell apart."""
+    """Returns the side that leaves the convolutions three places to tell apart."""
     side = 3
-    for stride in reversed(s.encoder.strides):
+    for stride in reversed(s.encoder.strides if s.encoder.kind == "conv" else (2, 2, 1)):
         side = (side - 1) * stride + 3
     return side
 

@@ -11,12 +11,11 @@ from torch import Tensor
 
 from unswayed.errors import UnswayedError
 from unswayed.runs.files import replacing
-from unswayed.runs.migrations import MIGRATIONS, Contents
+from unswayed.runs import migrations
+from unswayed.runs.header import FORMAT_VERSION, Config
 from unswayed.runs.outline import Tensors, pack, unpack
 from unswayed.runs.tensor_file import StoredTensor, TensorFile, write_tensors
 
-FORMAT_VERSION = 2
-FILE_NAME = "checkpoint.safetensors"
 OUTLINE = "outline.json.zlib"
 
 
@@ -31,6 +30,9 @@ class Checkpoint(Mapping[str, Any]):
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._outline)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._outline
 
     def __len__(self) -> int:
         return len(self._outline)
@@ -50,49 +52,26 @@ class Checkpoint(Mapping[str, Any]):
             stored[key].read_into(target)
 
 
-def write_checkpoint(path: Path, state: Mapping[str, Any]) -> None:
+def write_checkpoint(path: Path, config: Config, state: Mapping[str, Any]) -> None:
     """`state` is a nest of dicts, lists, JSON values and tensors."""
     tensors: Tensors = {}
     outline = json.dumps({part: pack(value, part, tensors) for part, value in state.items()})
     compressed = bytearray(zlib.compress(outline.encode(), level=1))
     tensors[OUTLINE] = torch.frombuffer(compressed, dtype=torch.uint8)
     with replacing(path) as partial:
-        write_tensors(partial, tensors, {"unswayed_format": str(FORMAT_VERSION)})
+        write_tensors(partial, tensors, config.to_metadata())
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
-    """Takes the file or a run folder, of this format or an earlier one."""
-    file = _open(path)
-    version = file.metadata["unswayed_format"]
-    readers = MIGRATIONS | {str(FORMAT_VERSION): _contents}
-    if version not in readers:
-        raise UnswayedError(
-            f"{file.path} has format {version}, and this version reads formats up to "
-            f"{FORMAT_VERSION}. Upgrade unswayed."
-        )
+def read_checkpoint(path: Path) -> tuple[Config, Checkpoint]:
+    """Takes a file or a run folder, of this format or an earlier one."""
+    file = TensorFile(path)
+    header, metadata = file.header, file.header.metadata
     try:
-        return Checkpoint(*readers[version](file))
+        if header.version < FORMAT_VERSION:
+            outline, tensors = migrations.outline(metadata), file.tensors(checksums=None)
+        else:
+            tensors = file.tensors(dict(json.loads(metadata["checksums"])))
+            outline = json.loads(zlib.decompress(tensors[OUTLINE].read().numpy().data))
     except (LookupError, TypeError, ValueError) as error:
         raise file.damaged("its header cannot be read") from error
-
-
-def _open(path: Path) -> TensorFile:
-    file = path / FILE_NAME if path.is_dir() else path
-    if not file.exists():
-        raise UnswayedError(f"there is no checkpoint at {path}")
-    try:
-        if "unswayed_format" in (opened := TensorFile(file)).metadata:
-            return opened
-    except OSError as error:
-        raise UnswayedError(f"cannot read checkpoint {file}: {error.strerror}") from error
-    except (TypeError, ValueError):
-        pass
-    raise UnswayedError(
-        f"cannot read checkpoint {file}: it is damaged, or not an unswayed checkpoint. "
-        f"Give a run folder, its {FILE_NAME}, or a file from Agent.save."
-    )
-
-
-def _contents(file: TensorFile) -> Contents:
-    tensors = file.tensors(dict(json.loads(file.metadata["checksums"])))
-    return json.loads(zlib.decompress(tensors[OUTLINE].read().numpy().data)), tensors
+    return header.config(), Checkpoint(outline, tensors)

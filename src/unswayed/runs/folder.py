@@ -1,67 +1,109 @@
-"""A run's folder: who may write to it, and with which settings."""
+"""The one reader of run folders, and the lock that gives each one writer. It needs no torch."""
 
 import json
 import platform
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
-from unswayed.envs.own.ids import is_built_in
+from unswayed.envs.families import family_of
 from unswayed.errors import UnswayedError
 from unswayed.extras import installed
-from unswayed.runs.checkpoint import FILE_NAME, FORMAT_VERSION
+from unswayed.runs import migrations
 from unswayed.runs.files import SCRATCH_PREFIX, replacing
-from unswayed.settings.fields import MAY_CHANGE, Settings, flatten, validate
+from unswayed.runs.header import FILE_NAME, FORMAT_VERSION, POLICY_NAME, Config, read_header
+from unswayed.runs.tables import last_frames
 
 LOCK_NAME = ".lock"
-VERSIONS_OF = ("torch", "numpy", "gymnasium", "mujoco", "mujoco-warp", "dm-control")
-EXTRAS = {"procgen": ["envpool"], "carla": ["carla"]}
+VERSIONS_OF = ("unswayed", "torch", "numpy", "gymnasium")
+UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, UnswayedError)
+
+
+@dataclass(frozen=True)
+class Status:
+    """What status.json says. It is written as a run starts, and again after all else."""
+
+    finished: bool
+    updates: int | None = None
+    returns: dict[str, float] | None = None
+    """The mean return in each condition of the last evaluation."""
 
 
 class RunFolder:
-    def __init__(self, path: Path, settings: Settings) -> None:
-        self.path, self._settings = path, settings
-        self.checkpoint, self._config = path / FILE_NAME, path / "config.json"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.checkpoint, self.policy = path / FILE_NAME, path / POLICY_NAME
+        self.config_file, self.status_file = path / "config.json", path / "status.json"
+        self.train_log, self.eval_log = path / "train.csv", path / "eval.csv"
         self.curve = path / "curve.png"
-        """Written last, so it also marks a finished run."""
+
+    def clip(self, condition: str) -> Path:
+        return self.path / f"clip-{condition}.mp4"
+
+    def config(self) -> Config | None:
+        """Returns what run it holds. The checkpoint is the authority, and config.json stands in."""
+        with suppress(UnswayedError):
+            return read_header(self.path).config()
+        with suppress(*UNREADABLE):
+            saved = json.loads(self.config_file.read_text("utf-8-sig"))
+            if "unswayed" in saved["versions"]:
+                return Config.from_json(saved, saved.get("format", 1))
+        return None
+
+    def status(self, config: Config | None = None) -> Status:
+        """Pass its `config` if you have read that already."""
+        if self.status_file.exists():
+            with suppress(*UNREADABLE):
+                return Status(**json.loads(self.status_file.read_text("utf-8-sig")))
+        if not (config := config or self.config()):
+            return Status(finished=False)
+        log = self.eval_log if config.settings.eval_episodes else self.train_log
+        return Status(migrations.was_finished(config.settings.frames, last_frames(log)))
+
+    def has_begun(self) -> bool:
+        """Whether it holds any work. A run that failed at its first step leaves none."""
+        saved = self.checkpoint.exists() or self.policy.exists()
+        return saved or bool(self.logged_frames() or last_frames(self.eval_log))
+
+    def logged_frames(self) -> int:
+        return last_frames(self.train_log)
+
+    def saved_frames(self) -> int:
+        """Returns the frames from which it would resume, or at which it ended."""
+        config = self.config()
+        return config.frames if config and self.checkpoint.exists() else 0
+
+    def has_reached(self, budget: int) -> bool:
+        """Whether it is finished, and a run with this budget would have nothing to add."""
+        return self.status().finished and (self.logged_frames() or self.saved_frames()) >= budget
+
+    def saved_at(self) -> int | None:
+        return self.checkpoint.stat().st_mtime_ns if self.checkpoint.exists() else None
 
     def check(self) -> None:
-        """Refuses a folder that holds anything but a run with these settings. Writes nothing."""
+        """Refuses a folder that holds anything but a run."""
         if not self.path.exists():
             return
         if not self.path.is_dir():
             raise UnswayedError(f"{self.path} is a file. Choose another --out.")
-        if all(p.name.startswith((LOCK_NAME, SCRATCH_PREFIX)) for p in self.path.iterdir()):
-            return
-        try:
-            config = json.loads(self._config.read_text("utf-8-sig"))
-            saved = config["settings"] if "unswayed" in config["versions"] else None
-        except (OSError, ValueError, KeyError, TypeError):
-            saved = None
-        if saved is None:
+        empty = all(p.name.startswith((LOCK_NAME, SCRATCH_PREFIX)) for p in self.path.iterdir())
+        if not (empty or (self.config_file.exists() and self.config())):
             raise UnswayedError(
                 f"{self.path} is not empty and has no config.json of an unswayed run. "
                 "Choose another --out."
             )
-        if self.curve.exists() and not self.checkpoint.exists():
+
+    def check_trainable(self) -> None:
+        """Refuses a finished run that has lost its checkpoint, whose logs training would replace."""
+        if not self.checkpoint.exists() and (self.policy.exists() or self.status().finished):
             raise UnswayedError(
                 f"{self.path} holds a finished run without its checkpoint, and training there "
                 "would replace its logs. Choose another --out."
-            )
-        theirs = flatten(validate(saved).model_dump(mode="json"))
-        ours = flatten(self._settings.model_dump(mode="json"))
-        differences = [
-            f"{name} is {theirs.get(name)} there and {ours.get(name)} here"
-            for name in ours | theirs
-            if name not in MAY_CHANGE and theirs.get(name) != ours.get(name)
-        ]
-        if differences:
-            raise UnswayedError(
-                f"{self.path} holds a run with other settings: {'; '.join(differences)}. "
-                "Repeat its settings to resume it, or choose another --out."
             )
 
     @contextmanager
@@ -76,22 +118,20 @@ class RunFolder:
         except OSError as error:
             raise UnswayedError(f"cannot write to {self.path}: {error.strerror}") from error
         with lock:
-            self.check()
             for left_by_a_kill in self.path.glob(f"{SCRATCH_PREFIX}*"):
                 shutil.rmtree(left_by_a_kill)
             yield
 
-    def saved_at(self) -> int | None:
-        return self.checkpoint.stat().st_mtime_ns if self.checkpoint.exists() else None
+    def write_config(self, config: Config) -> None:
+        packages = (*VERSIONS_OF, *family_of(config.settings.env).packages)
+        versions = {"python": platform.python_version()}
+        versions |= {package: version for package in packages if (version := installed(package))}
+        _write(self.config_file, {"format": FORMAT_VERSION, **config.to_json(), "versions": versions})
 
-    def write_config(self, settings: Settings) -> None:
-        family = settings.env.partition("/")[0] if is_built_in(settings.env) else ""
-        packages = (*VERSIONS_OF, *EXTRAS.get(family, ()))
-        config = {
-            "format": FORMAT_VERSION,
-            "settings": settings.model_dump(mode="json"),
-            "versions": {"python": platform.python_version(), "unswayed": installed("unswayed")}
-            | {package: version for package in packages if (version := installed(package))},
-        }
-        with replacing(self._config) as partial:
-            partial.write_text(json.dumps(config, indent=2) + "\n")
+    def write_status(self, status: Status) -> None:
+        _write(self.status_file, asdict(status))
+
+
+def _write(file: Path, values: dict[str, Any]) -> None:
+    with replacing(file) as partial:
+        partial.write_text(json.dumps(values, indent=2) + "\n")

@@ -1,27 +1,72 @@
-"""Opens checkpoints of earlier formats as today's. Nothing else knows those formats."""
+"""Turns what format 1 saved into today's form. Nothing else knows that format.
+
+Its checkpoint kept all but the tensors as JSON in the header, and had no checksums. Its run folder
+had no status.json.
+"""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
-from unswayed.runs.tensor_file import StoredTensor, TensorFile
-
-Contents = tuple[dict[str, Any], dict[str, StoredTensor]]
-"""A checkpoint's outline, and its tensors by name."""
+from unswayed.envs.families import family_of
 
 
-def from_format_1(file: TensorFile) -> Contents:
-    """Its outline was plain JSON in the header, and it had no checksums."""
-
-    def convert(node: Any) -> Any:
-        if isinstance(node, list):
-            return ["list", list(map(convert, node))]
-        if isinstance(node, dict) and "$tensor" in node:
-            return ["tensor", node["$tensor"]]
-        if isinstance(node, dict):
-            return {key: convert(value) for key, value in node.items()}
-        return node
-
-    return convert(json.loads(file.metadata["state"])), file.tensors(checksums=None)
+def config(saved: dict[str, Any], version: int) -> dict[str, Any]:
+    """Migrates a config of any format. A setting that it lacks has the default."""
+    if version > 1:
+        return saved
+    settings = {key: value for key, value in saved["settings"].items() if key != "trained_before"}
+    if "normalise_readings" in family_of(settings["env"]).Options.model_fields:
+        settings["normalise_readings"] = False
+    return saved | {"settings": settings, "footage": {}}
 
 
-MIGRATIONS = {"1": from_format_1}
+def header_config(metadata: Mapping[str, str]) -> dict[str, Any]:
+    state = json.loads(metadata["state"])
+    return {"settings": state["settings"], "frames": state["training"]["tally"]["frames"]}
+
+
+def outline(metadata: Mapping[str, str]) -> dict[str, Any]:
+    state = json.loads(metadata["state"])
+    settings, spec, tally = state.pop("settings"), state["spec"], state["training"]["tally"]
+    state.setdefault("adapts", False)
+    state["training"].setdefault("memory", {})
+    state["seen"] = _seen(settings)
+    envs = len(tally["running_returns"])
+    tally |= {"seeds_used": tally["cut_episodes"] + envs, "running_steps": [1] * envs}
+    if not spec.get("inputs") and settings["env"] != "own":
+        side = settings["render_size"]
+        spec["inputs"] = {
+            name: {"kind": "image", "dtype": "uint8", "channels": "first"}
+            | {"shape": [3, side, round(side * width / height)]}
+            for name, (height, width) in spec["cameras"].items()
+        }
+    return _tagged(state)
+
+
+def was_finished(budget: int, last_logged: int) -> bool:
+    """Takes the frames of the last evaluation, or of the last row of train.csv if it had none."""
+    return last_logged >= budget
+
+
+def _seen(settings: dict[str, Any]) -> list[dict[str, Any]]:
+    """It kept no fingerprints, and listed what earlier runs saw as KIND=NAME."""
+    env, seen = settings["env"], []
+    own = [f"{kind}={settings[kind]}" for kind in ("background", "weather") if settings.get(kind)]
+    if settings.get("overlay", "textures") != "textures":
+        own.append(f"background={settings['overlay']}")
+    for earlier, entries in ((False, own), (True, settings.get("trained_before", ()))):
+        for kind, _, name in (entry.partition("=") for entry in entries):
+            where = name if kind == "env" else "" if earlier else env
+            seen.append({"env": where, "kind": kind, "scenery": name, "earlier": earlier})
+    return seen
+
+
+def _tagged(node: Any) -> Any:
+    if isinstance(node, list):
+        return ["list", list(map(_tagged, node))]
+    if isinstance(node, dict) and "$tensor" in node:
+        return ["tensor", node["$tensor"]]
+    if isinstance(node, dict):
+        return {key: _tagged(value) for key, value in node.items()}
+    return node

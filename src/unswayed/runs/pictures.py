@@ -1,5 +1,6 @@
 """The learning curve and the clips that a finished run leaves."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
 
@@ -9,7 +10,6 @@ import numpy as np
 from unswayed.errors import UnswayedError
 from unswayed.runs.files import replacing
 from unswayed.runs.logs import History, returns_by_condition
-from unswayed.training.evaluation import Evaluation
 
 CLIP_CODECS = {".mp4": "libx264", ".mov": "libx264", ".mkv": "libx264", ".webm": "libvpx-vp9"}
 CLIP_HEIGHT, CLIP_WIDTH = 336, 840
@@ -22,18 +22,18 @@ def check_clip_path(path: Path) -> None:
         raise UnswayedError(f"cannot write {path}: there is no folder {path.parent}")
 
 
-def write_clip(path: Path, evaluation: Evaluation) -> None:
+def write_clip(path: Path, pictures: Sequence[np.ndarray], fps: float) -> None:
     # An even zoom keeps pixels sharp and gives the even sides that the codecs need.
-    height, width, _ = evaluation.clip[0].shape
+    height, width, _ = pictures[0].shape
     zoom = 2 * max(1, min(CLIP_HEIGHT // height, CLIP_WIDTH // width) // 2)
-    rate = Fraction(evaluation.fps).limit_denominator(100)
+    rate = Fraction(fps).limit_denominator(100)
     with replacing(path) as partial, av.open(str(partial.absolute()), "w") as container:
         stream = container.add_stream(
             CLIP_CODECS[path.suffix.lower()], rate, {"preset": "veryfast"}
         )
         assert isinstance(stream, av.VideoStream)
         stream.codec_context.height, stream.codec_context.width = zoom * height, zoom * width
-        for picture in evaluation.clip:
+        for picture in pictures:
             frame = av.VideoFrame.from_ndarray(picture.repeat(zoom, 0).repeat(zoom, 1), "rgb24")
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from unswayed.runs.header import open_checkpoint
 import torch
 from torch import Tensor
 
 from unswayed.errors import UnswayedError
 
 PIECE_BYTES = 2**22
-MOST_HEADER_BYTES = 10**8
 DTYPES = {
     "F64": torch.float64,
     "F32": torch.float32,
@@ -45,15 +45,9 @@ class TensorFile:
     """It stays open, so it can still be read after a newer file has taken its name."""
 
     def __init__(self, path: Path) -> None:
-        """Raises ValueError if this is no safetensors file."""
-        self.path, self._file = path, path.open("rb")
+        self.header, self._file = open_checkpoint(path)
+        self.path, self.damaged = self.header.path, self.header.damaged
         weakref.finalize(self, self._file.close)
-        length = int.from_bytes(self._file.read(8), "little")
-        self._header = json.loads(self._file.read(length) if length < MOST_HEADER_BYTES else "")
-        if not isinstance(self._header, dict):
-            raise ValueError("no header")
-        self.metadata: dict[str, str] = dict(self._header.pop("__metadata__", None) or {})
-        self._start = 8 + length
 
     def tensors(self, checksums: Mapping[str, int] | None) -> dict[str, "StoredTensor"]:
         """All of them, unread. With no checksums, their bytes are taken on trust."""
@@ -63,12 +57,12 @@ class TensorFile:
                 name,
                 DTYPES[entry["dtype"]],
                 torch.Size(entry["shape"]),
-                self._start + int(entry["data_offsets"][0]),
+                self.header.end + int(entry["data_offsets"][0]),
                 None if checksums is None else checksums[name],
             )
-            for name, entry in self._header.items()
+            for name, entry in self.header.entries.items()
         }
-        size = self._start + sum(tensor.nbytes for tensor in found.values())
+        size = self.header.end + sum(tensor.nbytes for tensor in found.values())
         if size != os.fstat(self._file.fileno()).st_size:
             raise self.damaged("it is not as long as its header says")
         return found
@@ -81,9 +75,6 @@ class TensorFile:
             raise UnswayedError(f"cannot read {self.path}: {error.strerror}") from error
         if count != len(buffer):
             raise self.damaged("it is not as long as its header says")
-
-    def damaged(self, sign: str) -> UnswayedError:
-        return UnswayedError(f"{self.path} is damaged: {sign}. Restore it from a copy.")
 
 
 @dataclass(frozen=True)

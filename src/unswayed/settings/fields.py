@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import (
     Field,
@@ -10,101 +10,58 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    ValidationInfo,
     field_validator,
 )
+from pydantic.fields import FieldInfo
 
-from unswayed.engine.hardware import EngineSettings
-from unswayed.envs.driving.simulator import CarlaSettings
-from unswayed.envs.driving.task import Reward
-from unswayed.envs.own.inputs import Reading
-from unswayed.envs.procgen import RANGE, UnseenLevels
 from unswayed.errors import UnswayedError, unknown
-from unswayed.learners.ppo import PPOSettings
-from unswayed.learners.sac import SACSettings
-from unswayed.learners.td3 import TD3Settings
-from unswayed.nn.augmentations import Kind
-from unswayed.nn.encoders import EncoderSettings
-from unswayed.objectives.curl import CURLSettings
-from unswayed.objectives.drac import DrACSettings
-from unswayed.objectives.pad import PADSettings
-from unswayed.objectives.rair import RAIRSettings
-from unswayed.objectives.regularisers import SVEASettings
-from unswayed.objectives.soda import SODASettings
-from unswayed.objectives.spd import SPDSettings
 from unswayed.own_code import name_of
-from unswayed.settings.section import Section
+from unswayed.settings.envs import DrivingSettings, OwnEnvSettings, ProcgenSettings
+from unswayed.settings.learners import EncoderSettings, EngineSettings, PPOSettings, SACSettings, TD3Settings
+from unswayed.settings.methods import AugmentationKind, CURLSettings, DrACSettings, PADSettings, RAIRSettings, SODASettings, SPDSettings, SVEASettings
+from unswayed.settings.section import Only, Role, Section
 
-MAY_CHANGE = {"frames", "device", "render_device", "threads", "checkpoint_seconds"}
-MAY_CHANGE |= {f"carla.{name}" for name in CarlaSettings.model_fields}
-"""What may differ when a run is resumed."""
 TEXTURES = "textures"
-LISTS = ("test_background", "test_levels", "test_weather", "test_env", "augmentation", "observe")
-OF_OWN_ENVS = ("observe", "read_as", "value_range", "action_range", "episode_steps")
-OFF_POLICY = ("warmup_steps", "updates_per_step", "replay_size", "n_step")
+OFF_POLICY = Only("learner", "sac", "td3")
+
+Options = dict[str, str | bool | int | float]
 
 
-class Settings(Section):
-    env: str = "demo/chase"
+class RunSettings(Section):
+    """The settings that every family of envs shares."""
+
+    env: Annotated[str, Role.IDENTITY | Role.TASK] = "demo/chase"
     """demo/chase, dmc/DOMAIN-TASK, procgen/GAME, procgen/GAME-hard, drive/highway, carla/town04,
     a Gymnasium id, package:Id, module:factory or file.py:factory. The last four take arguments,
     as in 'Id-v0(size=8)'."""
-    method: str = "spd"
+    method: Annotated[str, Role.IDENTITY | Role.TASK] = "spd"
     """What is added to the learner: spd, rair, none, rad, drq, curl, soda, pad, svea, drac,
     ucb-drac, or your own module:Class. By default spd, or rair on Procgen."""
-    learner: Literal["sac", "td3", "ppo"] = "sac"
+    learner: Annotated[Literal["sac", "td3", "ppo"], Role.TASK] = "sac"
     """The learning algorithm. By default sac, or ppo for discrete actions and DrAC."""
-    augmentation: tuple[Kind, ...] = ()
+    augmentation: tuple[AugmentationKind, ...] = ()
     """In place of the method's own. Given several, each update uses one."""
-    preset: str = "quick"
+    preset: Annotated[str, Role.IDENTITY] = "quick"
     """quick for a CPU, paper for the published set-up, or best for the highest scores on unseen
     scenery."""
     start_from: str | None = None
     """A trained run whose weights, and by default settings, this run starts with."""
-    trained_before: tuple[str, ...] = ()
-    """Filled in by start_from: the envs and scenery that those weights have seen."""
-    background: str = "simple"
-    """none, simple, photos, or a video, an image or a folder. May end in :grey or :colour, and
-    on demo/chase and dmc in +camera, +lighting or +objects. Your own env needs a mask."""
-    test_background: tuple[str, ...] | None = None
-    """Unseen backgrounds to evaluate on. By default photos, or simple if training on photos."""
-    test_env: tuple[str, ...] = ()
+    test_env: Annotated[tuple[str, ...], Role.TASK | Role.MONITORING] = ()
     """Other envs to evaluate on, which have the same observations and actions."""
-    grey_footage: bool = False
-    """Show photos and videos in grey, unless their name ends in :colour."""
-    train_levels: PositiveInt | None = Field(default=None, le=RANGE)
-    """Procgen: how many levels to train on. By default 200, or 500 of a hard game."""
-    test_levels: tuple[UnseenLevels, ...] | None = None
-    """Procgen: the levels to evaluate on, beside those. By default test."""
-    weather: str | None = None
-    """Driving: changing, dbc, clear, dusk or storm. By default changing, or dbc under paper."""
-    test_weather: tuple[str, ...] | None = None
-    """Driving: unseen weathers to evaluate in. By default dusk and storm."""
-    reward: Reward = "speed"
-    """Driving: speed pays for progress, and lane for progress near a lane's centre."""
-    overlay: str = TEXTURES
+    overlay: Annotated[str, Role.FOOTAGE] = TEXTURES
     """What the overlay augmentation blends in: textures, photos, or your own images or videos."""
-    frames: PositiveInt = 500_000
+    frames: Annotated[PositiveInt, Role.RESUMABLE | Role.PROTOCOL] = 500_000
     """The budget, in simulator frames."""
-    seed: NonNegativeInt = Field(default=0, lt=2**63)
+    seed: Annotated[NonNegativeInt, Role.IDENTITY] = Field(default=0, lt=2**63)
     """Fixes the weights, the episodes and every draw."""
-    device: str = "auto"
+    device: Annotated[str, Role.MACHINE] = "auto"
     """auto, cpu, cuda or cuda:N."""
-    render_device: str | None = None
+    render_device: Annotated[str | None, Role.MACHINE] = None
     """Where frames are drawn. By default the CPU for training, and --device for evaluation."""
-    threads: PositiveInt | None = Field(default=None, le=1024)
+    threads: Annotated[PositiveInt | None, Role.MACHINE] = Field(default=None, le=1024)
     """CPU threads. By default an equal share among your runs on this machine."""
 
-    observe: tuple[str, ...] | None = None
-    """Your own env: the observation's keys to use, and render for its render(). By default all
-    keys, or render alone if none is an image."""
-    read_as: dict[str, Reading] = {}  # noqa: RUF012
-    """Your own env: what a key is, where its shape leaves that open, as KEY KIND pairs."""
-    value_range: dict[str, tuple[float, float]] = {}  # noqa: RUF012
-    """Your own env: an image's black and white, or near and far, as KEY LOW HIGH."""
-    action_range: tuple[float, float] | None = None
-    """Your own env: bounds for continuous actions, where it has none or too wide ones."""
-    episode_steps: PositiveInt | None = None
-    """Your own env: a time limit for its episodes, in steps."""
     action_repeat: PositiveInt | None = None
     """Frames that each action is held for. By default the SPD paper's for the domain, or 1."""
     render_size: int = Field(default=84, ge=8, le=2048)
@@ -114,65 +71,77 @@ class Settings(Section):
     frame_stack: PositiveInt = Field(default=3, le=64)
     """Frames in an observation."""
     num_envs: PositiveInt = Field(default=1, le=4096)
-    """Envs that are stepped together."""
+    """Envs that are stepped together. Your own env is opened once unless you raise this."""
 
-    warmup_steps: NonNegativeInt = 1000
+    warmup_steps: Annotated[NonNegativeInt, OFF_POLICY] = 1000
     """SAC and TD3: steps of random actions before the first update."""
-    updates_per_step: PositiveFloat = Field(default=1.0, le=1000)
+    updates_per_step: Annotated[PositiveFloat, OFF_POLICY] = Field(default=1.0, le=1000)
     """SAC and TD3: updates for each step after that."""
     batch_size: PositiveInt = Field(default=128, le=65536)
     """Transitions in an update."""
-    replay_size: PositiveInt = Field(default=100_000, le=10**12)
+    replay_size: Annotated[PositiveInt, OFF_POLICY] = Field(default=100_000, le=10**12)
     """SAC and TD3: steps that the replay holds."""
     discount: float = Field(default=0.99, ge=0, le=1)
     """Per step."""
-    n_step: PositiveInt = Field(default=1, le=1000)
+    n_step: Annotated[PositiveInt, OFF_POLICY] = Field(default=1, le=1000)
     """SAC and TD3: steps of reward in the critic's target."""
     shift: NonNegativeInt = Field(default=4, le=2048)
     """The random shift's reach, in pixels."""
     side_shift: NonNegativeInt | None = Field(default=None, le=2048)
     """Its reach to the sides, where that differs."""
 
-    eval_every: NonNegativeInt = 50_000
+    eval_every: Annotated[NonNegativeInt, Role.MONITORING] = 50_000
     """Frames between evaluations. 0 evaluates only at the end."""
-    eval_episodes: NonNegativeInt = 10
+    eval_episodes: Annotated[NonNegativeInt, Role.MONITORING] = 10
     """Episodes in each condition. 0 turns evaluation off."""
-    eval_steps: PositiveInt | None = None
+    eval_envs: Annotated[PositiveInt | None, Role.RESUMABLE | Role.MONITORING] = Field(
+        default=None, le=4096
+    )
+    """The most envs that an evaluation opens. By default 32, but your own env takes turns with
+    training unless this is set or --num-envs is above 1."""
+    eval_steps: Annotated[PositiveInt | None, Role.PROTOCOL] = None
     """Steps after which evaluation cuts an episode. For your own env, by default 10,000 or its
     time limit if that is longer."""
-    log_every: PositiveInt = 2000
+    log_every: Annotated[PositiveInt, Role.MONITORING] = 2000
     """Frames between rows of train.csv."""
-    checkpoint_seconds: PositiveFloat = 300
+    checkpoint_seconds: Annotated[PositiveFloat, Role.MACHINE] = 300
     """Time between checkpoints."""
 
     encoder: EncoderSettings = EncoderSettings()
-    sac: SACSettings = SACSettings()
-    td3: TD3Settings = TD3Settings()
-    ppo: PPOSettings = PPOSettings()
-    spd: SPDSettings = SPDSettings()
-    rair: RAIRSettings = RAIRSettings()
-    curl: CURLSettings = CURLSettings()
-    soda: SODASettings = SODASettings()
-    pad: PADSettings = PADSettings()
-    svea: SVEASettings = SVEASettings()
-    drac: DrACSettings = DrACSettings()
-    options: dict[str, str | bool | int | float] = {}  # noqa: RUF012 (Pydantic copies it.)
+    sac: Annotated[SACSettings, Only("learner", "sac")] = SACSettings()
+    td3: Annotated[TD3Settings, Only("learner", "td3")] = TD3Settings()
+    ppo: Annotated[PPOSettings, Only("learner", "ppo")] = PPOSettings()
+    spd: Annotated[SPDSettings, Only("method", "spd")] = SPDSettings()
+    rair: Annotated[RAIRSettings, Only("method", "rair")] = RAIRSettings()
+    curl: Annotated[CURLSettings, Only("method", "curl")] = CURLSettings()
+    soda: Annotated[SODASettings, Only("method", "soda")] = SODASettings()
+    pad: Annotated[PADSettings, Only("method", "pad")] = PADSettings()
+    svea: Annotated[SVEASettings, Only("method", "svea")] = SVEASettings()
+    drac: Annotated[DrACSettings, Only("method", "drac", "ucb-drac")] = DrACSettings()
+    options: Annotated[Options, Role.TASK] = {}  # noqa: RUF012 (Pydantic copies it.)
     """The settings of a method of your own, as NAME VALUE pairs."""
-    carla: CarlaSettings = CarlaSettings()
-    engine: EngineSettings = EngineSettings()
+    env_options: Annotated[Options, Role.INPUT] = {}  # noqa: RUF012
+    """The settings of an env family that have no flag of their own, as NAME VALUE pairs."""
+    engine: Annotated[EngineSettings, Role.SPEED] = EngineSettings()
 
     _class_by_name = field_validator("method", mode="before")(name_of)
 
-    @field_validator("background", "overlay", "start_from", mode="before")
+
+class Settings(DrivingSettings, ProcgenSettings, OwnEnvSettings, RunSettings):
+    @field_validator("*", mode="before")
     @classmethod
-    def _path_as_text(cls, value: Any) -> Any:
+    def _as_people_give_it(cls, value: Any, info: ValidationInfo) -> Any:
+        """Takes a path for a text, and one text for a list of them."""
+        if isinstance(value, str | PathLike) and is_list(cls.model_fields[str(info.field_name)]):
+            value = [value]
+        if isinstance(value, list | tuple):
+            return [str(each) if isinstance(each, PathLike) else each for each in value]
         return str(value) if isinstance(value, PathLike) else value
 
-    @field_validator(*LISTS, mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        value = [value] if isinstance(value, str | PathLike) else value
-        return list(map(cls._path_as_text, value)) if isinstance(value, list | tuple) else value
+
+def is_list(field: FieldInfo) -> bool:
+    """Whether the field is a tuple, or an optional one."""
+    return tuple in map(get_origin, (field.annotation, *get_args(field.annotation)))
 
 
 def validate(values: Mapping[str, Any]) -> Settings:
@@ -192,13 +161,32 @@ def explain(error: ValidationError, known: Iterable[str] = (), prefix: str = "")
     return UnswayedError(f"setting {name} is {problem['input']!r}: {problem['msg']}")
 
 
-def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
+def flatten(groups: Mapping[str, Any]) -> dict[str, Any]:
     """By dotted name, as in `sac.target_rate`."""
-    return dict(_leaves(nested, ""))
+    return dict(_leaves(groups, ""))
 
 
-def _leaves(nested: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in nested.items():
+def nested(dotted: Mapping[str, Any]) -> dict[str, Any]:
+    """The reverse of `flatten`. What follows a group's name may be a key that has dots itself."""
+    groups: dict[str, Any] = {}
+    for key, value in dotted.items():
+        group, dot, name = key.partition(".")
+        if dot and not isinstance(groups.setdefault(group, {}), dict):
+            raise UnswayedError(f"{group} must be a table, headed [{group}], got {groups[group]!r}")
+        (groups[group] if dot else groups)[name or group] = value
+    return groups
+
+
+def fields_of(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every field by its dotted name. A group comes just before its own fields."""
+    for name, field in section.model_fields.items():
+        yield prefix + name, field
+        if isinstance(field.default, Section):
+            yield from fields_of(type(field.default), f"{prefix}{name}.")
+
+
+def _leaves(groups: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in groups.items():
         if isinstance(value, Mapping):
             yield from _leaves(value, f"{prefix}{key}.")
         else:

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from unswayed.envs.conditions import Condition, Conditions
+from unswayed.envs.protocol import Summary
 from unswayed.nn.observations import Spec
-from unswayed.policies.inference import Policy
 from unswayed.policies.spaces import check_fit
-from unswayed.runs.conditions import Condition, Conditions
 from unswayed.seeding import derive_seed
 from unswayed.training.interrupts import Waiting
+from unswayed.training.players import Player
 from unswayed.training.randomness import RandomStream
-from unswayed.training.stepping import Stepper
+from unswayed.training.stepper import Stepper
 
-MOST_ENVS = 32
 CLIP_STEPS = 500
 MOST_CLIP_HEIGHT = 336
 
@@ -31,8 +31,10 @@ class Evaluation:
     fps: float
     adapted: bool = False
     """Whether the policy went on learning within each episode, so this is not zero-shot."""
-    summaries: list[dict[str, Any]] = field(default_factory=list)
-    """Of each episode. They are empty but in driving, and where evaluation `cut` the episode."""
+    summaries: list[Summary] = field(default_factory=list)
+    """What the task says about each episode, such as its `success`, or that it was `cut`."""
+    means: dict[str, float] = field(default_factory=dict)
+    """The means of those summaries."""
     exposure: str = ""
     """How much of the condition training saw, where `Agent.evaluate` was asked."""
 
@@ -45,14 +47,14 @@ class Evaluator:
     """Episode i has the same seed in every condition and at every time, and none is in training."""
 
     def __init__(
-        self, conditions: Conditions, spec: Spec, policy: Policy, seed: int, device: torch.device
+        self, conditions: Conditions, spec: Spec, seed: int, device: torch.device
     ) -> None:
-        self._conditions, self._spec, self._policy = conditions, spec, policy
+        self._conditions, self._spec = conditions, spec
         self._seed, self._device = seed, device
         self._steppers: dict[tuple[Condition, int], Stepper] = {}
 
     def prepare(self, condition: Condition, episodes: int) -> Stepper:
-        most = 1 if self._conditions.one_at_a_time(str(self._device)) else MOST_ENVS
+        most = self._conditions.eval_envs(condition, str(self._device))
         rounds = -(-episodes // most)
         count = -(-episodes // rounds)
         if (condition, count) not in self._steppers:
@@ -64,15 +66,15 @@ class Evaluator:
 
     def __call__(
         self,
+        player: Player,
         condition: Condition,
         episodes: int,
         each_step: Callable[[], None] = lambda: None,
-        policy: Policy | None = None,
     ) -> Evaluation:
-        stepper, policy = self.prepare(condition, episodes), policy or self._policy
+        stepper = self.prepare(condition, episodes)
         count = stepper.envs.num_envs
         returns: list[float] = []
-        summaries: list[dict[str, Any]] = []
+        summaries: list[Summary] = []
         clips: list[list[np.ndarray]] = [[] for _ in range(min(episodes, 4))]
         # Sampled actions and adaptation draw from a stream that training does not share.
         with RandomStream(self._device, derive_seed(self._seed, "evaluation draws")).in_use():
@@ -80,28 +82,30 @@ class Evaluator:
                 numbers = np.arange(first, first + count)
                 stepper.reset([derive_seed(self._seed, "evaluation", int(n)) for n in numbers])
                 wanted = numbers < episodes
-                totals, told = self._play(
-                    stepper, policy, wanted, clips[first : first + count], each_step
+                totals, ended_with = self._play(
+                    stepper, player, wanted, clips[first : first + count], each_step
                 )
                 returns += totals[wanted].tolist()
-                summaries += [told.get(env, {}) for env in np.flatnonzero(wanted).tolist()]
+                summaries += [ended_with.get(env, {}) for env in np.flatnonzero(wanted).tolist()]
         frames = [frame for clip in clips for frame in clip][:CLIP_STEPS]
         fps = stepper.envs.metadata.get("render_fps") or 30
-        return Evaluation(condition.name, returns, frames, fps, policy.adapts, summaries)
+        whole = [summary for summary in summaries if summary and "cut" not in summary]
+        means = stepper.envs.summarise(whole) if whole else {}
+        return Evaluation(condition.name, returns, frames, fps, player.adapts, summaries, means)
 
     def _play(
         self,
         stepper: Stepper,
-        policy: Policy,
+        player: Player,
         running: np.ndarray,
         clips: list[list[np.ndarray]],
         each_step: Callable[[], None],
-    ) -> tuple[np.ndarray, dict[int, dict[str, Any]]]:
+    ) -> tuple[np.ndarray, dict[int, Summary]]:
         """The return and summary of one episode in each running env. The others step idly."""
-        totals, summaries = np.zeros(len(running)), dict[int, dict[str, Any]]()
+        totals, summaries = np.zeros(len(running)), dict[int, Summary]()
         actions = np.zeros((len(running), self._spec.action_size), np.float32)
-        most = self._conditions.settings.eval_steps or stepper.envs.metadata.get("most_steps")
-        policy.reset()
+        most = self._conditions.settings.eval_steps or stepper.envs.episode_limit
+        player.reset()
         for steps in itertools.count():
             if not running.any() or steps == most:
                 break
@@ -109,11 +113,11 @@ class Evaluator:
             for env, clip in enumerate(clips):
                 if running[env] and len(clip) < CLIP_STEPS:
                     clip.append(self._spec.picture(stepper.raw, env, MOST_CLIP_HEIGHT))
-            actions[running] = policy.act(stepper.observation, np.flatnonzero(running))
+            actions[running] = player.act(stepper.observation, np.flatnonzero(running))
             step = stepper.step(actions)
-            policy.observe(step)
+            player.observe(step)
             totals += running * step.reward
-            summaries |= {env: told for env, told in step.summaries.items() if running[env]}
+            summaries |= {env: each for env, each in step.summaries.items() if running[env]}
             running = running & ~step.ended
-        policy.reset()
+        player.reset()
         return totals, summaries | {env: {"cut": 1} for env in np.flatnonzero(running).tolist()}

@@ -1,7 +1,8 @@
-"""The methods and learners by name, and which of them go together."""
+"""The methods by name, and which learners each goes with."""
 
 from pydantic import ValidationError
 
+from unswayed.policies.policy import LEARNERS
 from unswayed.errors import UnswayedError, unknown
 from unswayed.learners.base import Learner
 from unswayed.learners.ppo import PPO
@@ -20,7 +21,6 @@ from unswayed.own_code import find_class, is_own
 from unswayed.settings.fields import Settings, explain
 from unswayed.settings.section import Section
 
-LEARNERS: dict[str, type[Learner]] = {"sac": SAC, "td3": TD3, "ppo": PPO}
 METHODS: dict[str, type[Objective]] = {
     "spd": SPD,
     "rair": RAIR,
@@ -36,12 +36,23 @@ METHODS: dict[str, type[Objective]] = {
 }
 
 
-def find_method(name: str) -> type[Objective]:
-    if is_own(name):
-        return find_class(name, Objective)
-    if name not in METHODS:
+def find_method(settings: Settings) -> type[Objective]:
+    """Returns the class of the run's method, and refuses one that does not go with its learner."""
+    name = settings.method
+    if not (is_own(name) or name in METHODS):
         raise unknown("method", name, [*METHODS, "module:Class"])
-    return METHODS[name]
+    method = find_class(name, Objective) if is_own(name) else METHODS[name]
+    if reason := _refusal(method, settings):
+        raise UnswayedError(reason)
+    return method
+
+
+def not_named(what: str, name: str) -> UnswayedError:
+    """The error for a saved run whose method or encoder is a user's class that was not named."""
+    return UnswayedError(
+        f"this run's {what} is {name!r}, and loading imports only code that you name. "
+        f"If you trust it, name it with --{what}, or with Agent.load(path, {what}=...)."
+    )
 
 
 def method_settings(method: type[Objective], settings: Settings) -> Section:
@@ -55,7 +66,7 @@ def method_settings(method: type[Objective], settings: Settings) -> Section:
         raise explain(error, method.Settings.model_fields, prefix="options.") from None
 
 
-def refusal(method: type[Objective], settings: Settings) -> str | None:
+def _refusal(method: type[Objective], settings: Settings) -> str | None:
     """Why the method makes no sense with these settings, if it doesn't."""
     s, on_policy = settings, LEARNERS[settings.learner].on_policy
     if method.needs == "critic" and on_policy:
@@ -73,11 +84,3 @@ def refusal(method: type[Objective], settings: Settings) -> str | None:
     if s.options and not is_own(s.method):
         return f"options are for a method of your own, and {s.method} has its settings by name."
     return None
-
-
-def check_actions(learner: str, spec: Spec) -> None:
-    if spec.discrete and not LEARNERS[learner].takes_discrete:
-        raise UnswayedError(
-            f"{learner} follows its critic's gradient with respect to the action, so it needs "
-            "continuous actions, and this env's are discrete. Use --learner ppo."
-        )

@@ -1,9 +1,10 @@
-"""Puts a learner and a method together around one encoder."""
+"""Puts a policy and a method together, and gives the stages that train them."""
 
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from unswayed.policies.policy import Policy, Weights
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -21,12 +22,12 @@ from unswayed.own_code import find_class, is_own
 from unswayed.scenery.backgrounds import Background
 from unswayed.seeding import derive_seed
 from unswayed.settings.fields import TEXTURES, Settings
-from unswayed.training.methods import LEARNERS, check_actions, method_settings
+from unswayed.training.methods import method_settings
 
 
-def plan_for(spec: Spec, s: Settings, device: torch.device, method: type[Objective]) -> Plan:
+def plan_for(spec: Spec, s: Settings, device: torch.device, method: type[Objective] | None) -> Plan:
     pixels = spec.frame_stack * sum(height * width for height, width in spec.cameras.values())
-    own: list[type] = [method] if is_own(s.method) else []
+    own: list[type] = [method or Objective] if is_own(s.method) else []
     own += [find_class(s.encoder.kind, nn.Module)] if is_own(s.encoder.kind) else []
     # A recording would silently freeze whatever a user's code draws or counts in Python.
     capturable = all(getattr(kind, "capturable", False) for kind in own)
@@ -34,17 +35,21 @@ def plan_for(spec: Spec, s: Settings, device: torch.device, method: type[Objecti
     return Plan.choose(s.engine, device, s.batch_size * pixels, winograd, capturable)
 
 
-class Networks(nn.Module):
-    def __init__(self, spec: Spec, settings: Settings, plan: Plan, method: type[Objective]) -> None:
+class Networks(Weights):
+    """A policy's own encoder and learner, and the method that helps to train them."""
+
+    def __init__(
+        self, policy: Policy, spec: Spec, settings: Settings, method: type[Objective]
+    ) -> None:
         super().__init__()
-        check_actions(settings.learner, spec)
         self._settings = s = settings
+        self.spec, self.plan = spec, (plan := policy.plan)
         self._overlays = _Overlays(s.overlay, spec, plan.device)
+        self.encoder, self.learner = policy.encoder, policy.learner
+        self.cpu()  # A method is built on the CPU, and may try the encoder out as it is.
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(derive_seed(s.seed, "weights"))
             # The method comes last, so that every method starts from the same learner.
-            self.encoder = Encoder(spec, s.encoder, plan.winograd)
-            self.learner = LEARNERS[s.learner](self.encoder, spec, getattr(s, s.learner))
+            torch.set_rng_state(policy.random_state)
             parts = Parts(
                 spec,
                 *self.learner.trained_encoder(),
@@ -71,21 +76,7 @@ class Networks(nn.Module):
         overlays = self._overlays.pictures if used.intersection(OVERLAYS) else None
         reach = s.shift, s.shift if s.side_shift is None else s.side_shift
         kinds = augmentations(reach, method.grayscale_probability, overlays)
-        return Engine(stages, plan, kinds, s.seed, method.choose)
-
-    def weights(self) -> dict[str, Tensor]:
-        """Each tensor once, though several modules hold the encoder."""
-        return dict(self.named_parameters()) | dict(self.named_buffers())
-
-    @torch.no_grad()
-    def load_weights(self, saved: dict[str, Tensor]) -> None:
-        for name, tensor in self.weights().items():
-            if name not in saved or saved[name].shape != tensor.shape:
-                raise UnswayedError(
-                    f"the checkpoint has no {name} of shape {tuple(tensor.shape)}. "
-                    "Has your class changed since it was saved?"
-                )
-            tensor.copy_(saved[name])
+        return Engine(stages, plan, kinds, self.spec.cameras, s.seed, method.choose)
 
 
 class _Overlays:

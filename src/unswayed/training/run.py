@@ -2,97 +2,125 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from unswayed.errors import UnswayedError
-from unswayed.runs.conditions import Conditions
-from unswayed.runs.folder import RunFolder
-from unswayed.runs.logs import History, LogFiles, Row, latest_returns
+from unswayed.runs.folder import RunFolder, Status
+from unswayed.runs.logs import LogFiles, Row, latest_returns
 from unswayed.runs.pictures import write_clip, write_curve
-from unswayed.settings.fields import Settings
+from unswayed.training.callbacks import Callback
 from unswayed.training.evaluation import Evaluation, Evaluator
 from unswayed.training.interrupts import Aborted, Interrupted, deferred_signals
+from unswayed.training.players import Player
 from unswayed.training.progress import showing_progress
 from unswayed.training.threads import thread_share
-from unswayed.training.trainer import Training
+
+if TYPE_CHECKING:
+    from unswayed.agent import Agent
 
 
 class Run:
-    """What is due follows from the history alone, so a restart repeats and skips nothing."""
+    """One call of `learn`.
+
+    What is due follows from the history alone, so a restart repeats and skips nothing.
+    """
 
     def __init__(
         self,
-        settings: Settings,
-        training: Training,
-        conditions: Conditions,
-        remarks: dict[str, str],
+        agent: "Agent",
         evaluator: Evaluator,
-        history: History,
+        player: Player,
         folder: RunFolder | None,
         save: Callable[[], None],
+        callbacks: Sequence[Callback],
     ) -> None:
-        self._settings, self._training, self._evaluator = settings, training, evaluator
-        self._history, self._folder, self._write_checkpoint = history, folder, save
-        self._remarks = remarks
-        self._conditions = [conditions.seen, *conditions.unseen] if settings.eval_episodes else []
+        self._agent, self._trainer, self._history = agent, agent.trainer, agent.history
+        self._evaluator, self._player, self._callbacks = evaluator, player, callbacks
+        self._folder, self._write_checkpoint = folder, save
+        self._settings, conditions = (s := agent.settings), agent.conditions
+        self._conditions = [conditions.seen, *conditions.unseen] if s.eval_episodes else []
         for condition in self._conditions:
-            evaluator.prepare(condition, settings.eval_episodes)
+            evaluator.prepare(condition, s.eval_episodes)
+        self.evaluation_wanted = self._stop_wanted = False
+        self._recorded: Row = {}
         self._files: LogFiles | None = None
         self._last_saved: object = None
         self._display = ExitStack()
-        self._latest = {name: fmean(returns) for name, returns in latest_returns(history).items()}
+        self._latest = {name: fmean(each) for name, each in latest_returns(self._history).items()}
 
-    def finish(self, progress: bool) -> None:
+    def train(self, until: int, progress: bool) -> None:
         """Saves whatever is sound, however it ends. An error then says so in a note."""
-        s = self._settings
         with (
             deferred_signals(self._rescue) as self._check_signals,
-            thread_share(s.threads) as self._share_threads,
+            thread_share(self._settings.threads) as self._share_threads,
         ):
             try:
                 if self._folder:
-                    self._folder.write_config(s)
-                    self._folder.curve.unlink(missing_ok=True)
+                    self._folder.write_config(self._agent.config())
+                    self._folder.write_status(Status(finished=False))
                     self._files = LogFiles(self._folder.path, self._history)
-                with self._training.active(), self._display:
-                    self._take_steps(progress)
+                with self._trainer.active(), self._display:
+                    self._take_steps(until, progress)
                 self._check_signals()
             except Aborted:
                 raise
             except BaseException as error:
                 self._stop(error)
                 raise
+        for callback in self._callbacks:
+            callback.on_training_end()
 
-    def _take_steps(self, progress: bool) -> None:
-        s, tally, buffer = self._settings, self._training.tally, self._training.buffer
-        shown = showing_progress(tally.frames, s.frames)
+    def record(self, name: str, value: float) -> None:
+        """Adds a column to the next row of train.csv."""
+        self._recorded[name] = value
+
+    def _take_steps(self, until: int, progress: bool) -> None:
+        s, tally, buffer = self._settings, self._trainer.tally, self._trainer.buffer
+        shown = showing_progress(tally.frames, until)
         report = self._display.enter_context(shown) if progress else None
         saved = time.monotonic()
-        while tally.frames < s.frames or buffer.full:
+        for callback in self._callbacks:
+            callback.attach(self._agent, self)
+        self._tell("on_training_start")
+        while (tally.frames < until or buffer.full) and not self._stop_wanted:
             self._between_steps()
-            if not buffer.full:
-                self._log_what_is_due()
+            self._log_what_is_due()
             if time.monotonic() - saved >= s.checkpoint_seconds:
                 self._save()
                 saved = time.monotonic()
             if report:
                 report(tally.frames, self._latest)
-            self._training.step()
-        self._conclude()
+            if not self._stop_wanted:
+                self._trainer.step()
+                self._tell("on_step")
+        if self._due("train", 1):
+            self._log_training()
+        self._save()  # An evaluation could crash the process.
+        if tally.frames >= s.frames and not buffer.full:
+            self._conclude()
+        elif not self._stop_wanted:
+            self._log_what_is_due()
+            self._save()
         if report:
             report(tally.frames, self._latest)
+
+    def _tell(self, event: str, *details: object) -> None:
+        for callback in self._callbacks:
+            answer = getattr(callback, event)(*details)
+            self._stop_wanted |= answer is not None and not answer
 
     def _stop(self, error: BaseException) -> None:
         """Saves. If a signal has come, it is taken as the cause, since it also breaks pipes."""
         try:
             self._check_signals()
         except Interrupted:
-            if not self._training.fault:
+            if not self._trainer.fault:
                 self._save()
                 raise
-        if self._folder and self._training.tally.frames:
+        if self._folder and self._trainer.tally.frames:
             error.add_note(self._try_to_save(error))
 
     def _rescue(self) -> None:
@@ -106,13 +134,13 @@ class Run:
         except Exception as error:
             why = "" if str(error) == str(stopped_by) else f" ({str(error) or repr(error)})"
             return f"Nothing more was saved{why}. The same command resumes from any earlier save."
-        return f"Saved at frame {self._training.tally.frames:,}. The same command resumes."
+        return f"Saved at frame {self._trainer.tally.frames:,}. The same command resumes."
 
     def _save(self) -> None:
         """Writes a checkpoint, unless nothing has happened since its last one."""
-        if fault := self._training.fault:
+        if fault := self._trainer.fault:
             raise UnswayedError(fault)
-        now = self._training.position(), [len(rows) for rows in self._history.values()]
+        now = self._trainer.position(), [len(rows) for rows in self._history.values()]
         if now != self._last_saved:
             self._write_checkpoint()
             self._last_saved = now
@@ -122,52 +150,60 @@ class Run:
         self._share_threads()
 
     def _log_what_is_due(self) -> None:
+        if self._trainer.buffer.full:
+            return
         if self._due("train", self._settings.log_every):
             self._log_training()
-        if self._conditions and self._due("eval", self._settings.eval_every):
+        due = self.evaluation_wanted or self._due("eval", self._settings.eval_every)
+        if due and self._conditions and self._trainer.collector.can_pause:
             self._evaluate()
 
     def _due(self, table: str, period: int) -> bool:
         rows = self._history[table]
         last = rows[-1]["frames"] if rows else 0
-        return period > 0 and self._training.tally.frames // period > last // period
+        return period > 0 and self._trainer.tally.frames // period > last // period
 
     def _log_training(self) -> None:
-        row = self._training.take_row()
+        row, self._recorded = self._trainer.take_row() | self._recorded, {}
         if "return" in row:
             self._latest["training"] = row["return"]
-        self._record("train", [row])
+        self._log("train", [row])
+        self._tell("on_log", dict(row))
 
     def _evaluate(self) -> list[Evaluation]:
-        episodes = self._settings.eval_episodes
-        results = [self._evaluator(c, episodes, self._between_steps) for c in self._conditions]
+        episodes, self.evaluation_wanted = self._settings.eval_episodes, False
+        results = [
+            self._evaluator(self._player, condition, episodes, self._between_steps)
+            for condition in self._conditions
+        ]
         self._latest |= {result.condition: result.mean_return for result in results}
-        if self._due("eval", 1):
+        if results and self._due("eval", 1):
             rows = [
-                self._training.position()
+                self._trainer.position()
                 | {"condition": result.condition, "episode": episode, "return": value}
                 | ({"adapted": 1} if result.adapted else {})
                 | result.summaries[episode]
                 for result in results
                 for episode, value in enumerate(result.returns)
             ]
-            self._record("eval", rows)
+            self._log("eval", rows)
+            self._tell("on_evaluation", {result.condition: result for result in results})
         return results
 
-    def _record(self, table: str, rows: list[Row]) -> None:
+    def _log(self, table: str, rows: list[Row]) -> None:
         self._history[table] += rows
         if self._files:
             self._files.added(table, rows)
 
     def _conclude(self) -> None:
-        s = self._settings
-        if self._due("train", 1):
-            self._log_training()
-        self._save()  # The evaluation could crash the process.
-        results = self._evaluate()
-        if self._folder:
-            self._save()
-            for result in results:
-                write_clip(self._folder.path / f"clip-{result.condition}.mp4", result)
-            title = f"{s.env}, {s.method} on {s.learner}, {s.preset}, seed {s.seed}"
-            write_curve(self._folder.curve, self._history, title, self._remarks)
+        s, folder, results = self._settings, self._folder, self._evaluate()
+        if not folder:
+            return
+        self._save()
+        self._agent.save_policy(folder.policy)
+        for result in results:
+            write_clip(folder.clip(result.condition), result.clip, result.fps)
+        title = f"{s.env}, {s.method} on {s.learner}, {s.preset}, seed {s.seed}"
+        write_curve(folder.curve, self._history, title, self._agent.remarks)
+        returns = {name: fmean(each) for name, each in latest_returns(self._history).items()}
+        folder.write_status(Status(True, self._trainer.engine.updates, returns))

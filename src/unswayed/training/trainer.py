@@ -4,97 +4,110 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
-from statistics import fmean
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from unswayed.buffers.base import Buffer, Decision
+from unswayed.buffers.base import BatchSource, Buffer, Decision
 from unswayed.buffers.replay import Replay
 from unswayed.buffers.rollout import Rollout
 from unswayed.engine.engine import Engine
-from unswayed.engine.hardware import Plan
-from unswayed.envs.driving.task import mean_summary
+from unswayed.envs.protocol import Envs
 from unswayed.errors import UnswayedError
-from unswayed.nn.observations import Spec
-from unswayed.policies.inference import on_bytes, queued_on_bytes
+from unswayed.nn.observations import Observation
+from unswayed.policies.forward import forward_pass, queued_forward_pass
+from unswayed.policies.spaces import check_fit
 from unswayed.runs.checkpoint import Checkpoint
 from unswayed.runs.logs import Row
 from unswayed.seeding import derive_seed
 from unswayed.settings.fields import Settings
+from unswayed.training.collector import Collector, Tally
 from unswayed.training.networks import Networks
 from unswayed.training.randomness import RandomStream
-from unswayed.training.stepping import Step, Stepper
+from unswayed.training.stepper import Stepper
 
 HALF_UPDATED = "training stopped in the middle of an update"
 HALF_STORED = "training stopped in the middle of storing a step"
 
 
-@dataclass
-class Tally:
-    frames: int = 0
-    steps: int = 0
-    episodes: int = 0
-    cut_episodes: int = 0
-    """Episodes that a restart or an evaluation ended early, as their env could not be restored."""
-    seconds: float = 0.0
-    running_returns: list[float] = field(default_factory=list)
-    recent_returns: list[float] = field(default_factory=list)
-    """Of the episodes that ended since the last log row."""
-    recent_summaries: list[dict[str, Any]] = field(default_factory=list)
+@dataclass(frozen=True)
+class Schedule:
+    """When to learn alongside the steps. A buffer that is `full` is learnt from in any case."""
+
+    random_steps: int = 0
+    """The first steps, whose actions are random."""
+    first_update: int = 0
+    """The step at which updates begin."""
+    updates_per_step: float = 0
+
+    @classmethod
+    def of(cls, s: Settings, on_policy: bool) -> "Schedule":
+        if on_policy:
+            return cls()
+        warmup = max(s.warmup_steps, 1)
+        # A policy that was trained before gathers better experience than chance.
+        return cls(0 if s.start_from else warmup, warmup, s.updates_per_step)
+
+    def updates_due(self, steps: int) -> int:
+        """Returns how many updates in all should have run alongside this many steps."""
+        return int((steps + 1 - self.first_update) * self.updates_per_step)
 
 
-class Training:
+class Trainer:
     """All that learning needs beyond the weights.
 
-    It can be saved between any two `step`s, and after one that raised unless it has a `fault`.
+    The `collector` fills the `buffer`, the `engine` learns from the `batches`, and the `schedule`
+    says when. It can be saved between any two steps, and after one that raised unless it has a
+    `fault`.
     """
 
-    def __init__(
-        self, settings: Settings, spec: Spec, stepper: Stepper, networks: Networks, plan: Plan
-    ) -> None:
-        self._settings, self.stepper, self._method = settings, stepper, networks.method
+    def __init__(self, settings: Settings, networks: Networks, envs: Envs, tally: Tally) -> None:
+        spec, plan, learner = networks.spec, networks.plan, networks.learner
+        check_fit(spec, envs, settings, settings.env)
+        self._seed, self._learner, self._method = settings.seed, learner, networks.method
+        self.tally, self.stepper = tally, Stepper(envs, spec)
         self.engine = networks.engine(networks.stages(), plan)
-        self._action_shape = stepper.envs.num_envs, spec.action_size
+        self.buffer = _open_buffer(settings, envs.num_envs, networks)
+        self.batches: BatchSource = self.buffer
+        self.collector = Collector(self.stepper, self.buffer, tally, settings.seed)
+        self.schedule = Schedule.of(settings, learner.on_policy)
+        self._action_shape = envs.num_envs, spec.action_size
         # What a rollout records must be what the update computes, so it is in the same precision.
-        dtype = plan.dtype if networks.learner.on_policy else torch.float32
-        self._explore = queued_on_bytes(networks.learner.explore, plan, dtype, fixed_batch=True)
-        self.buffer = _open_buffer(settings, spec, stepper.envs.num_envs, networks, plan)
-        self.tally = Tally()
-        self.fault: str | None = None
-        """Why it must not be saved or go on, if so."""
+        dtype = plan.dtype if learner.on_policy else torch.float32
+        self._explore = queued_forward_pass(learner.explore, spec, plan, dtype, fixed_batch=True)
+        self._fault: str | None = None
         self._random = RandomStream(plan.device, derive_seed(settings.seed, "torch"))
+
+    @property
+    def fault(self) -> str | None:
+        """Why it must not be saved or go on, if so."""
+        return self._fault or (HALF_STORED if self.collector.storing else None)
 
     @contextmanager
     def active(self) -> Iterator[None]:
         """Call `step` within this."""
         self._started = time.perf_counter() - self.tally.seconds
         if not self.stepper.observation:
-            self._begin_episodes()
+            self.collector.begin_episodes()
         with self._random.in_use():
             yield
 
     def step(self) -> None:
-        """One step of the envs or, while the buffer is full, one update."""
+        """Takes one step of the envs or, while the buffer is full, makes one update."""
         if self.buffer.full:
             self._update()
+            if not self.buffer.full:
+                self._learner.readings.publish()
         else:
-            if self.stepper.displaced:
-                self._cut_episodes()
+            observation = self.collector.observation()
+            self._observe_readings(observation)
             # On a GPU the updates queue behind the action, and run while the simulator steps.
-            decided = self._decide()
-            while self.engine.updates < self.buffer.updates_due(self.tally.steps):
+            decided = self._decide(observation)
+            while self.engine.updates < self.schedule.updates_due(self.tally.steps):
                 self._update()
-            decision = self._checked(decided())
-            step = self.stepper.advance(decision["action"])
-            self.fault = HALF_STORED
-            self.buffer.add(decision, step.reward, step.terminated, step.arrival, step.real)
-            self._count(step)
-            self.fault = None
-            self.stepper.reset_ended(step)
-            self._store_first_frames(step.began)
+            self.collector.collect(self._checked(decided()))
         self.tally.seconds = time.perf_counter() - self._started
 
     def position(self) -> Row:
@@ -105,21 +118,10 @@ class Training:
         }
 
     def take_row(self) -> Row:
-        """A row of the training log, with means since the last one."""
-        tally = self.tally
-        row = self.position() | {
-            "seconds": round(tally.seconds, 2),
-            "episodes": tally.episodes,
-            "cut_episodes": tally.cut_episodes,
-        }
-        if tally.recent_returns:
-            row["return"] = fmean(tally.recent_returns)
-        if tally.recent_summaries:
-            row |= {
-                f"drive/{name}": mean for name, mean in mean_summary(tally.recent_summaries).items()
-            }
-        row |= self.engine.logs() | self.buffer.logs() | self._method.logs()
-        tally.recent_returns, tally.recent_summaries = [], []
+        """Returns a row of train.csv, with means since the last one."""
+        row = self.position() | {"seconds": round(self.tally.seconds, 2)}
+        losses = self.engine.logs() | self.buffer.logs() | self._method.logs()
+        row |= self.collector.take_logs() | losses
         self.engine.clear_logs()
         return row
 
@@ -135,76 +137,52 @@ class Training:
         }
 
     def load_state_dict(self, state: Checkpoint) -> None:
-        self.tally = Tally(**state["tally"])
         self.engine.load_state_dict(state["engine"])
         self._load_buffer(state.part(self.buffer.name))
-        self._method.memory = state.get("memory", {})
+        self._method.memory = state["memory"]
         self._random.load_state_dict(state["random"])
         observation = state["observation"]
         if observation and not self.stepper.restore(state["envs"], observation):
-            self._cut_episodes()
+            self.collector.begin_episodes()
 
     def _load_buffer(self, saved: Checkpoint) -> None:
         """The frames go straight from the file into their slots, as a copy might not fit."""
         self.buffer.load_state_dict({key: {} if key == "frames" else saved[key] for key in saved})
         saved.part("frames").read_into(self.buffer.state_dict()["frames"])
 
-    def _decide(self) -> Callable[[], Decision]:
-        steps = self.tally.steps
-        # A policy that was trained before gathers better experience than chance.
-        if steps < self.buffer.warmup_steps and not self._settings.start_from:
-            draws = np.random.default_rng([steps, self._settings.seed])
+    def _observe_readings(self, observation: Observation) -> None:
+        self._learner.readings.observe(observation)
+        # A rollout is learnt from as it was seen, except for the first, which has no scale yet.
+        if not (self._learner.on_policy and self.engine.updates):
+            self._learner.readings.publish()
+
+    def _decide(self, observation: Observation) -> Callable[[], Decision]:
+        if (steps := self.tally.steps) < self.schedule.random_steps:
+            draws = np.random.default_rng([steps, self._seed])
             return lambda: {"action": draws.uniform(-1, 1, self._action_shape).astype(np.float32)}
-        return self._explore(self.stepper.observation)
+        return self._explore(observation)
 
     def _checked(self, decision: Decision) -> Decision:
         if not all(np.isfinite(values).all() for values in decision.values()):
-            self.fault = f"training diverged: the policy gave NaN at step {self.tally.steps}"
+            self._fault = f"training diverged: the policy gave NaN at step {self.tally.steps}"
             self.engine.logs()  # Names the loss that diverged, if one did.
-            raise UnswayedError(self.fault)
+            raise UnswayedError(self._fault)
         return decision
 
     def _update(self) -> None:
-        self.fault, updates = HALF_UPDATED, self.engine.updates
+        self._fault, updates = HALF_UPDATED, self.engine.updates
         try:
-            self.engine.update(self.buffer.minibatch)
+            self.engine.update(self.batches.minibatch)
         except BaseException:
             # Memory mostly runs out in the first loss or its gradient, before any weight has moved.
             with suppress(RuntimeError):  # A GPU that has failed cannot say.
                 if self.engine.updates == updates and not _has_stepped(self.engine):
                     for optimiser in self.engine.optimisers.values():
                         optimiser.zero_grad()
-                    self.fault = None
+                    self._fault = None
             raise
         self.buffer.updated()
-        self.fault = None
-
-    def _cut_episodes(self) -> None:
-        self._begin_episodes(cut=self.stepper.envs.num_envs)
-
-    def _begin_episodes(self, cut: int = 0) -> None:
-        count = self.stepper.envs.num_envs
-        first = self.tally.cut_episodes + cut  # New streams after each cut.
-        self.stepper.reset(
-            [derive_seed(self._settings.seed, "training", first + env) for env in range(count)]
-        )
-        self.tally.cut_episodes, self.tally.running_returns = first, [0.0] * count
-        self._store_first_frames(np.ones(count, bool))
-
-    def _store_first_frames(self, began: np.ndarray) -> None:
-        self.fault = HALF_STORED
-        self.buffer.begin(self.stepper.showing, began)
-        self.fault = None
-
-    def _count(self, step: Step) -> None:
-        tally = self.tally
-        returns = tally.running_returns + step.reward
-        tally.recent_returns += returns[step.ended].tolist()
-        tally.recent_summaries += step.summaries.values()
-        tally.running_returns = np.where(step.ended, 0.0, returns).tolist()
-        tally.frames += int(step.frames.sum())
-        tally.steps += int(step.real.sum())
-        tally.episodes += int(step.ended.sum())
+        self._fault = None
 
 
 def _has_stepped(engine: Engine) -> bool:
@@ -217,13 +195,14 @@ def _has_stepped(engine: Engine) -> bool:
     return False
 
 
-def _open_buffer(s: Settings, spec: Spec, num_envs: int, networks: Networks, plan: Plan) -> Buffer:
+def _open_buffer(s: Settings, num_envs: int, networks: Networks) -> Buffer:
+    spec, plan = networks.spec, networks.plan
     if networks.learner.on_policy:
         return Rollout(
             spec,
             s.ppo.rollout_steps,
             num_envs,
-            on_bytes(networks.learner.value, plan, plan.dtype),
+            forward_pass(networks.learner.value, spec, plan, plan.dtype),
             derive_seed(s.seed, "rollout"),
             plan.device,
             batch_size=s.batch_size,
@@ -243,6 +222,4 @@ def _open_buffer(s: Settings, spec: Spec, num_envs: int, networks: Networks, pla
         derive_seed(s.seed, "replay"),
         plan.device,
         batch_size=s.batch_size,
-        warmup_steps=s.warmup_steps,
-        updates_per_step=s.updates_per_step,
     )

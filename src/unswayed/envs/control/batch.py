@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from unswayed.envs.protocol import Envs, Seeds
 import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
@@ -25,7 +26,7 @@ def find_task(env_id: str) -> Task:
     return tasks[env_id]
 
 
-class ControlBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
+class ControlBatch(Envs):
     """Gives single frames, channels first. `info["frames"]` counts the frames of each step."""
 
     def __init__(
@@ -49,28 +50,17 @@ class ControlBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
 
         first = self.simulators[0]
         low, high = task.action_bounds(first.env)
-        self.num_envs = count
-        self.single_action_space = spaces.Box(low.astype(np.float32), high.astype(np.float32))
-        self.single_observation_space = spaces.Box(0, 255, (3, size, size), np.uint8)
-        self.action_space = batch_space(self.single_action_space, count)
-        self.observation_space = batch_space(self.single_observation_space, count)
-        self.metadata = {
-            "autoreset_mode": AutoresetMode.DISABLED,
-            "render_fps": 1 / (first.env.control_timestep() * self.action_repeat),
-        }
+        actions = spaces.Box(low.astype(np.float32), high.astype(np.float32))
+        fps = 1 / (first.env.control_timestep() * self.action_repeat)
+        super().__init__(count, spaces.Box(0, 255, (3, size, size), np.uint8), actions, fps)
 
     def reset(
-        self,
-        *,
-        seed: int | Sequence[int | None] | None = None,
-        options: dict[str, Any] | None = None,
+        self, *, seed: Seeds = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        chosen = np.flatnonzero((options or {}).get("reset_mask", np.ones(self.num_envs))).tolist()
-        if isinstance(seed, int):
-            seed = range(seed, seed + self.num_envs)
-        for index in chosen:
-            self.simulators[index].reset(None if seed is None else seed[index])
-        self._camera.refresh(chosen)
+        seeds = self.to_reset(seed, options)
+        for env, own_seed in seeds.items():
+            self.simulators[env].reset(own_seed)
+        self._camera.refresh(list(seeds))
         return self._draw(), {}
 
     def step(
@@ -92,7 +82,6 @@ class ControlBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         return [simulator.state() for simulator in self.simulators]
 
     def restore(self, state: list[dict[str, Any]]) -> np.ndarray:
-        """Returns to a `state()`, and gives the frames that were showing."""
         for simulator, saved in zip(self.simulators, state, strict=True):
             simulator.restore(saved)
         self._camera.refresh(range(self.num_envs))

@@ -1,6 +1,7 @@
 """One driving task, on CARLA or on a built-in highway."""
 
-from unswayed.envs.driving.simulator import CarlaSettings, Simulator
+from unswayed.settings.envs import CarlaSettings
+from unswayed.envs.driving.simulator import Simulator
 from unswayed.errors import need, unknown
 
 HIGHWAY, CARLA = "drive/highway", "carla/town04"

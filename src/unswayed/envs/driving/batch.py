@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
+from unswayed.envs.protocol import Envs, Seeds, Summary
 import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
@@ -12,7 +13,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from unswayed.envs.driving.simulator import CAMERA_YAWS, TICK_SECONDS, Simulator
-from unswayed.envs.driving.task import ACTION_REPEAT, REWARDS, TRUNCATIONS, Episode, to_control
+from unswayed.envs.driving.task import ACTION_REPEAT, REWARDS, TRUNCATIONS, Episode, mean_summary, to_control
 from unswayed.envs.driving.weather import PERIODS, Climate
 from unswayed.errors import UnswayedError, unknown
 
@@ -63,7 +64,7 @@ class Driver:
         self._simulator.set_weather(self._world, self._climate.at(self._phases, seconds))
 
 
-class DrivingBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
+class DrivingBatch(Envs):
     """`info` has each step's `frames`, and a `summary` of each episode that it ended."""
 
     _last_user: ClassVar[WeakKeyDictionary[Simulator, object]] = WeakKeyDictionary()
@@ -79,16 +80,11 @@ class DrivingBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         if reward not in REWARDS:
             raise unknown("reward", reward, REWARDS)
         self.simulator, self._reward, self._token = simulator, reward, object()
-        self._repeat, self.num_envs = action_repeat or ACTION_REPEAT, simulator.count
-        self._drivers = [Driver(simulator, world, climate) for world in range(self.num_envs)]
-        self.single_action_space = spaces.Box(-1, 1, (2,))
-        self.single_observation_space = spaces.Box(
-            0, 255, (3, size, len(CAMERA_YAWS) * size), np.uint8
-        )
-        self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self._repeat = action_repeat or ACTION_REPEAT
+        self._drivers = [Driver(simulator, world, climate) for world in range(simulator.count)]
+        frames = spaces.Box(0, 255, (3, size, len(CAMERA_YAWS) * size), np.uint8)
         fps = 1 / (TICK_SECONDS * self._repeat)
-        self.metadata = {"autoreset_mode": AutoresetMode.DISABLED, "render_fps": fps}
+        super().__init__(simulator.count, frames, spaces.Box(-1, 1, (2,)), fps)
 
     @property
     def displaced(self) -> bool:
@@ -96,17 +92,11 @@ class DrivingBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         return self._last_user.get(self.simulator) is not self._token
 
     def reset(
-        self,
-        *,
-        seed: int | Sequence[int | None] | None = None,
-        options: dict[str, Any] | None = None,
+        self, *, seed: Seeds = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        if isinstance(seed, int):
-            seed = range(seed, seed + self.num_envs)
         self._last_user.pop(self.simulator, None)
-        chosen = (options or {}).get("reset_mask", np.ones(self.num_envs))
-        for world in np.flatnonzero(chosen).tolist():
-            self._drivers[world].reset(None if seed is None else seed[world])
+        for world, own_seed in self.to_reset(seed, options).items():
+            self._drivers[world].reset(own_seed)
         return self._draw(), {}
 
     def step(
@@ -139,6 +129,9 @@ class DrivingBatch(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
             for action in saved["actions"]:
                 driver.step(action, self._repeat, self._reward)
         return self._draw()
+
+    def summarise(self, summaries: Sequence[Summary]) -> dict[str, float]:
+        return {f"drive/{name}": mean for name, mean in mean_summary(list(summaries)).items()}
 
     def close_extras(self, **_: Any) -> None:
         self.simulator.close()

@@ -22,21 +22,6 @@ SPOTS = 4
 """Fixed states in each place, for comparing latents."""
 
 
-class CarlaSettings(Section):
-    """The CARLA server, which you start yourself."""
-
-    host: str = "localhost"
-    """Its name or address."""
-    port: int = Field(default=2000, ge=1, le=65535)
-    """Its RPC port. It also uses the next two."""
-    traffic_port: int = Field(default=8000, ge=1, le=65535)
-    """The Traffic Manager's port. Runs on one machine each need their own."""
-    connect_timeout: PositiveFloat = Field(default=10, le=3600)
-    """Seconds to wait for its first answer."""
-    load_timeout: PositiveFloat = Field(default=120, le=3600)
-    """Seconds to wait for the map."""
-    timeout: PositiveFloat = Field(default=30, le=3600)
-    """Seconds to wait for anything else."""
 
 
 class Control(NamedTuple):

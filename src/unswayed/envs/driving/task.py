@@ -11,7 +11,6 @@ EPISODE_TICKS = 1000
 ACTION_REPEAT = 4
 STUCK_SPEED, STUCK_CHECK_TICKS = 0.02, 100
 
-Reward = Literal["speed", "lane"]
 End = Literal["time_limit", "end_of_road", "off_road", "stuck"]
 TRUNCATIONS = ("time_limit", "end_of_road")
 """The car could have gone on, so values bootstrap past these."""

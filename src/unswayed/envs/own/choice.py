@@ -1,7 +1,7 @@
 """Which parts of an env's observation the agent gets."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,77 +9,104 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector import VectorEnv
 
+from unswayed.envs.own import boundary
 from unswayed.envs.own.failures import blaming
-from unswayed.envs.own.inputs import RENDER, Input, Reading, bare_name, describe, leaves
+from unswayed.envs.own.ranges import RangeCheck, is_doubtful
 from unswayed.envs.own.sources import Source
+from unswayed.envs.parts import RENDER, Part, bare_name, describe, leaves
 from unswayed.errors import UnswayedError, unknown
+from unswayed.settings.envs import OwnEnvSettings, ReadAs
 
 
 class Choice:
     """By default all parts. An env with no image gives its rendering, and none of its state."""
 
-    def __init__(
-        self,
-        source: Source,
-        observe: Sequence[str] | None = None,
-        read_as: Mapping[str, Reading] | None = None,
-        value_range: Mapping[str, tuple[float, float]] | None = None,
-    ) -> None:
-        read_as, value_range = read_as or {}, value_range or {}
-        whole = source.spaces()[0]
-        self.bare = bare_name(whole)
-        parts = leaves(whole, self.bare)
-        keys = list(dict.fromkeys([*parts, RENDER]))
-        for key in (*read_as, *value_range):
+    def __init__(self, source: Source, s: OwnEnvSettings) -> None:
+        whole, self.action_space = source.spaces()
+        self._bare, read_as = bare_name(whole), dict(s.read_as)
+        offered = leaves(whole, self._bare)
+        keys = list(dict.fromkeys([*offered, RENDER]))
+        for key in (*read_as, *s.value_range):
             if key not in keys:
                 raise unknown("observation key", key, keys)
-        if not observe:
-            images = [k for k, part in parts.items() if _may_be_image(part, read_as.get(k))]
-            observe = list(parts) if images else [RENDER]
-        names = _matching(observe, keys)
-        self.renders = RENDER in names and RENDER not in parts
+        images = [key for key, space in offered.items() if _may_be_image(space, read_as.get(key))]
+        names = _matching([*(s.observe or (offered if images else [RENDER])), *s.privileged], keys)
+        self.renders = RENDER in names and RENDER not in offered
         if self.renders:
-            parts[RENDER] = _rendered_space(source)
-            if source.look().render_mode == "depth_array":
-                read_as = {RENDER: "depth", **read_as}
-        self.inputs: dict[str, Input] = {}
+            offered[RENDER] = _rendered_space(source)
+            if source.main().render_mode == "depth_array":
+                read_as.setdefault(RENDER, "depth")
+        self.fps = source.main().metadata.get("render_fps") or 30
+        self._stacks: dict[str, Part] = {}
+        """Cameras that a vector env stacks itself, as it gives them. We take the newest frame."""
+        self._last_stacks: dict[str, np.ndarray] | None = {}
+        for name in names if isinstance(source.main(), VectorEnv) else ():
+            if name not in read_as and _is_grey_stack(space := offered[name]):
+                self._stacks[name] = Part("vector", list(space.shape), "uint8")
+                offered[name] = spaces.Box(space.low[-1], space.high[-1], dtype=np.uint8)
+        self.parts: dict[str, Part] = {}
         for name in names:
             try:
-                form = describe(name, parts[name], read_as.get(name), value_range.get(name))
+                part = describe(name, offered[name], read_as.get(name), s.value_range.get(name))
             except UnswayedError as error:
                 raise UnswayedError(f"{error} The keys are: {shlex.join(keys)}") from None
-            self.inputs[name] = form
-        if not any(form.is_camera for form in self.inputs.values()):
+            self.parts[name] = part
+        if not any(part.is_camera for part in self.parts.values()):
             raise UnswayedError(
                 f"there is no camera among {', '.join(names)}. "
                 f"Add one to --observe. The keys are: {shlex.join(keys)}"
             )
-        self.space: Space[Any] = self.pack({name: parts[name] for name in names})
-        if isinstance(self.space, dict):
-            self.space = spaces.Dict(list(self.space.items()))
+        self.doubtful = {
+            name: RangeCheck(name, part)
+            for name, part in self.parts.items()
+            if is_doubtful(part) and name not in s.value_range
+        }
+        """The cameras whose range is not certain."""
+        chosen = [(name, offered[name]) for name in names]
+        self.space: Space[Any] = spaces.Dict(chosen) if len(chosen) > 1 else chosen[0][1]
 
-    def pick(self, observation: Any, rendered: Any = None) -> dict[str, Any]:
-        parts = leaves(observation, self.bare) | ({RENDER: rendered} if self.renders else {})
-        for name, form in self.inputs.items():
-            if name not in parts or list(np.shape(parts[name])) != form.shape:
-                given = f"shape {np.shape(parts[name])}" if name in parts else "none"
+    def pick(self, observation: Any, rendered: Any = None, count: int | None = None) -> Any:
+        """Returns checked copies of the chosen parts by name, of one env or of `count` at once."""
+        given = leaves(observation, self._bare) | ({RENDER: rendered} if self.renders else {})
+        picked = {}
+        for name, part in self.parts.items():
+            if name not in given:
                 raise UnswayedError(
-                    f"observation {name!r} should have shape {tuple(form.shape)}, and the env "
-                    f"gave {given}. Correct its observation_space."
+                    f"the env gave no observation {name!r}, which its observation_space has"
                 )
-            if form.dtype == "uint8" and np.asarray(parts[name]).dtype.kind == "f":
-                raise UnswayedError(
-                    f"observation {name!r} should be bytes, and the env gave floats. "
-                    "Correct its observation_space."
-                )
-        return {name: parts[name] for name in self.inputs}
+            what, stack = f"observation {name!r}", self._stacks.get(name)
+            values = boundary.values_of(what, given[name], stack or part, count)
+            picked[name] = values[..., -1, :, :] if stack else values
+        for name, check in self.doubtful.items():
+            check(picked[name])
+        return picked
 
     def pack(self, parts: dict[str, Any]) -> Any:
         """One camera alone needs no dict."""
         return next(iter(parts.values())) if len(parts) == 1 else parts
 
+    def check_stacks(self, observation: Any, resetting: np.ndarray) -> None:
+        """Refuses, at the second step, a supposed stack whose frames do not move along it."""
+        if not self._stacks or self._last_stacks is None:
+            return
+        given = leaves(observation, self._bare)
+        now = {name: np.array(boundary.on_host(given[name])) for name in self._stacks}
+        before, self._last_stacks = self._last_stacks, None if self._last_stacks else now
+        for name, last in before.items():
+            if not np.array_equal(last[~resetting, 1:], now[name][~resetting, :-1]):
+                raise UnswayedError(
+                    f"observation {name!r} has the shape of a stack of grey frames, but is none. "
+                    f"If it is RGBA, give --read-as {shlex.quote(name)} channels-first."
+                )
 
-def _may_be_image(space: Space[Any], read_as: Reading | None) -> bool:
+
+def _is_grey_stack(space: Any) -> bool:
+    """Whether it is like the four grey frames of Atari's vector env."""
+    shape = space.shape or ()
+    return len(shape) == 3 and shape[0] == 4 and shape[2] > 4 and space.dtype == np.uint8
+
+
+def _may_be_image(space: Space[Any], read_as: ReadAs | None) -> bool:
     return len(space.shape or ()) > 1 and read_as != "vector"
 
 
@@ -96,9 +123,9 @@ def _matching(wanted: Sequence[str], keys: list[str]) -> list[str]:
 def _rendered_space(source: Source) -> Space[Any]:
     frame = None
     if source.ask_to_render():
-        env = source.look()
+        env = source.main()
         with blaming(source.name, "render"), suppress(NotImplementedError):
-            env.reset(seed=0)
+            boundary.reset(env, seed=0)
             frame = env.render()
         frame = frame[0] if frame is not None and isinstance(env, VectorEnv) else frame
     if frame is None:
@@ -106,6 +133,6 @@ def _rendered_space(source: Source) -> Space[Any]:
             f"{source.name} has no camera to observe, and its render() gives no frames. "
             "Build it with render_mode='rgb_array'."
         )
-    frame = np.asarray(frame)
+    frame = boundary.on_host(frame)
     top = np.inf if env.render_mode == "depth_array" else 1
     return spaces.Box(0, top if frame.dtype.kind == "f" else 255, frame.shape, frame.dtype.type)

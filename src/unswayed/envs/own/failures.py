@@ -1,8 +1,8 @@
 """Turns what a user's env raises into one message, and closes envs that have failed."""
 
 import sysconfig
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from traceback import extract_tb
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv
 
+from unswayed.envs.own.opengl import take_opengl
 from unswayed.errors import UnswayedError
 
 OPENGL_HINT = " With no display, MuJoCo needs MUJOCO_GL=egl, or MUJOCO_GL=osmesa and libosmesa6."
@@ -43,6 +44,8 @@ def close(env: Any, name: str) -> None:
     """Leaves no worker behind, though a vector env cannot close once one has died or hung."""
     try:
         with blaming(name, "close"):
+            if viewer := take_opengl(env):
+                viewer.con.free()  # Left for later, it would free the textures of another env.
             env.close()
     except BaseException:
         if isinstance(vector := env.unwrapped, AsyncVectorEnv):
@@ -51,6 +54,12 @@ def close(env: Any, name: str) -> None:
                 process.kill()
                 process.join()
         raise
+
+
+def close_all(envs: Iterable[Any], name: str) -> None:
+    with ExitStack() as closing:  # Each is closed, even if another fails to.
+        for env in envs:
+            closing.callback(close, env, name)
 
 
 def _place(error: BaseException) -> str:

@@ -4,79 +4,87 @@ import copy
 import gc
 import inspect
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from multiprocessing.connection import Connection
 from types import FunctionType, ModuleType
 from typing import Any
 
 import gymnasium as gym
-from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
+from unswayed.envs.ids import EnvId, is_object
 from unswayed.envs.own.failures import blaming, close
-from unswayed.envs.own.ids import EnvId
 from unswayed.errors import UnswayedError
 from unswayed.own_code import import_own
 
-Envs = VectorEnv[Any, Any, Any]
-AnyEnv = gym.Env[Any, Any] | Envs
+AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
 OwnEnv = AnyEnv | Callable[..., AnyEnv]
 
 RENDER_MODES = ("rgb_array", "depth_array")
 
 
 class Source:
-    """Builds envs on demand. The one that it builds to look at is the first that it hands out."""
+    """One env of the user's. It has a main instance, and makes others only when it is asked to."""
 
-    def __init__(self, given: str | OwnEnv) -> None:
-        self.given, self._arguments = given, dict[str, Any]()
-        self.name = given if isinstance(given, str) else name_of_env(given)
-        self.instance = given if isinstance(given, gym.Env | VectorEnv) else None
-        """The caller's own, which is theirs to close."""
-        self.last_user: object = None
-        """Of an instance that training and evaluation share."""
-        self._spare: AnyEnv | None = None
+    def __init__(self, given: str | OwnEnv, before_opening: Callable[[], None]) -> None:
+        if not (isinstance(given, str | gym.Env | VectorEnv) or callable(given)):
+            raise UnswayedError(f"env must be an id, a Gymnasium env or a function, got {given!r}")
+        self.given, self._before_opening = given, before_opening
+        self.name = given if isinstance(given, str) else _name_of(given)
+        self.borrower: object = None
+        """The batch whose episode the main instance is playing."""
+        self._arguments: dict[str, Any] = {}
+        self._built: AnyEnv | None = None
 
-    def look(self) -> AnyEnv:
-        if self.instance is None and self._spare is None:
-            self._spare = self._build()
-        return self._spare if self.instance is None else self.instance  # type: ignore[return-value]
+    def main(self) -> AnyEnv:
+        """Returns the caller's own instance, or else one that is opened now if need be."""
+        if isinstance(self.given, gym.Env | VectorEnv):
+            return self.given
+        if self._built is None:
+            self._before_opening()
+            self._built = self._build()
+        return self._built
+
+    def lend(self, borrower: object) -> AnyEnv:
+        env, self.borrower = self.main(), borrower
+        return env
+
+    def another(self) -> AnyEnv:
+        """Returns an instance that the caller must close."""
+        if isinstance(self.given, gym.Env | VectorEnv):
+            return self._copy(self.given)
+        if self._built is None or self.borrower is not None:
+            return self._build()
+        env, self._built = self._built, None
+        return env
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
-        """Of one env's observations and actions."""
-        env = self.look()
-        if isinstance(env, VectorEnv):
-            return env.single_observation_space, env.single_action_space
-        return env.observation_space, env.action_space
-
-    @property
-    def discrete(self) -> bool:
-        kinds = spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
-        return isinstance(self.spaces()[1], kinds)
-
-    def take(self) -> AnyEnv | None:
-        """A new env, or None if there is only an instance, which cannot be copied."""
-        if self.instance is None:
-            env, self._spare = self.look(), None
-            return env
-        try:
-            return None if _holds_pipe(self.instance) else copy.deepcopy(self.instance)
-        except Exception:  # A handle to a window, a process or a robot refuses in its own way.
-            return None
+        """Returns the spaces of one env's observations and actions."""
+        env = self.main()
+        prefix = "single_" if isinstance(env, VectorEnv) else ""
+        found = [getattr(env, f"{prefix}{side}_space", None) for side in ("observation", "action")]
+        if not (isinstance(found[0], gym.Space) and isinstance(found[1], gym.Space)):
+            raise UnswayedError(
+                f"{self.name} must have Gymnasium spaces as its {prefix}observation_space and its "
+                f"{prefix}action_space"
+            )
+        return found[0], found[1]
 
     def ask_to_render(self) -> bool:
         """Whether its envs give frames from `render()`, once rebuilt for that if need be."""
-        if self.look().render_mode not in RENDER_MODES and self.instance is None:
+        if self.main().render_mode not in RENDER_MODES and self._built is not None:
             parameters = inspect.signature(self._factory()).parameters.values()
             if any(p.name == "render_mode" or p.kind is p.VAR_KEYWORD for p in parameters):
                 self.close()
                 self._arguments = {"render_mode": "rgb_array"}
-        return self.look().render_mode in RENDER_MODES
+        return self.main().render_mode in RENDER_MODES
 
     def close(self) -> None:
-        spare, self._spare = self._spare, None
-        if spare is not None:
-            close(spare, self.name)
+        """Closes the main instance, unless it is the caller's own."""
+        env, self._built, self.borrower = self._built, None, None
+        if env is not None:
+            close(env, self.name)
 
     def _factory(self) -> Callable[..., Any]:
         if not isinstance(self.given, str):
@@ -96,6 +104,61 @@ class Source:
             raise UnswayedError(f"{self.name} must give a Gymnasium env, and gave {env!r}")
         return env
 
+    def _copy(self, env: AnyEnv) -> AnyEnv:
+        try:
+            if not _holds_pipe(env):
+                return copy.deepcopy(env)
+        except Exception:  # A handle to a window, a process or a robot refuses in its own way.
+            pass
+        raise UnswayedError(
+            f"cannot copy {self.name} to make several envs. Pass a function that builds it, or "
+            "set num_envs=1 and leave eval_envs out."
+        )
+
+
+class Sources:
+    """The user's envs of one run, by their ids in its settings.
+
+    It imports no code but that of an id that was added, as a saved run's ids are not trusted.
+    """
+
+    def __init__(self) -> None:
+        self.take_turns = True
+        """Whether opening one env closes the others, since they may all drive one robot."""
+        self.named: dict[str, Source] = {}
+
+    def new(self, given: str | OwnEnv) -> Source:
+        return Source(given, self._make_room)
+
+    def add(self, env_id: str, given: str | OwnEnv) -> None:
+        if env_id not in self.named:
+            self.named[env_id] = self.new(given)
+
+    def find(self, env_id: str) -> Source:
+        if env_id not in self.named and is_object(env_id):
+            raise UnswayedError(
+                f"this run used an env of your own, {env_id}. Pass it to Agent.load(path, env=...), "
+                "or as test_env= if it was a test, or name a function that builds it with "
+                "--env MODULE:FACTORY."
+            )
+        if env_id not in self.named and EnvId.parse(env_id).module:
+            raise UnswayedError(
+                f"this run used the env {env_id!r}, and a checkpoint alone imports no code. If you "
+                "trust it, name it again with --env, or with Agent.load(path, env=...), or as "
+                "test_env= if it was a test."
+            )
+        self.add(env_id, env_id)
+        return self.named[env_id]
+
+    def close(self) -> None:
+        with ExitStack() as closing:  # Each is closed, even if another fails to.
+            for source in self.named.values():
+                closing.callback(source.close)
+
+    def _make_room(self) -> None:
+        if self.take_turns:
+            self.close()
+
 
 def _holds_pipe(env: AnyEnv) -> bool:
     """A pipe lets itself be copied, and the copy then closes the original's file."""
@@ -111,7 +174,7 @@ def _holds_pipe(env: AnyEnv) -> bool:
     return False
 
 
-def name_of_env(env: Any) -> str:
+def _name_of(env: Any) -> str:
     env = getattr(env, "func", env)
     if isinstance(env, gym.Env | VectorEnv):
         return env.spec.id if env.spec else type(env.unwrapped).__name__

@@ -3,10 +3,11 @@
 import weakref
 from typing import Any
 
+from unswayed.settings.envs import CarlaSettings
 import numpy as np
 
 from unswayed.envs.driving.carla.worker import Worker
-from unswayed.envs.driving.simulator import CarlaSettings, Control, Place, Tick
+from unswayed.envs.driving.simulator import Control, Place, Tick
 from unswayed.envs.driving.weather import Weather
 from unswayed.errors import SimulatorLost, UnswayedError
 

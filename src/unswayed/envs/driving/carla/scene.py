@@ -1,5 +1,6 @@
 """What the worker does for `Carla`. Like the client, it reports a fault as a RuntimeError."""
 
+from unswayed.settings.envs import CarlaSettings
 import numpy as np
 
 from unswayed.envs.driving.carla import places
@@ -8,7 +9,7 @@ from unswayed.envs.driving.carla.client import carla
 from unswayed.envs.driving.carla.connection import Connection
 from unswayed.envs.driving.carla.road import measure
 from unswayed.envs.driving.carla.sensors import Collisions, Pictures
-from unswayed.envs.driving.simulator import LANES, TRAFFIC, CarlaSettings, Control, Place, Tick
+from unswayed.envs.driving.simulator import LANES, TRAFFIC, Control, Place, Tick
 from unswayed.envs.driving.weather import Weather
 
 FEWEST_SETTLING_TICKS, MOST_SETTLING_TICKS = 20, 200

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from unswayed.settings.envs import ReadAs
 import numpy as np
 from gymnasium import Space, spaces
 
@@ -16,14 +17,13 @@ HUGE = 1e30
 """Bounds past this stand for none: many envs give the largest float."""
 MOST_READINGS = 65_536
 
-Reading = Literal["vector", "grey", "depth", "channels-first", "channels-last"]
 
 
 @dataclass(frozen=True)
-class Input:
+class Part:
     """One part of one observation, as the env gives it."""
 
-    kind: Literal["image", "depth", "vector", "category"]
+    kind: Literal["image", "depth", "vector", "category", "mask"]
     shape: list[int]
     dtype: str
     channels: Literal["first", "last"] | None = None
@@ -43,6 +43,11 @@ class Input:
     @property
     def channel_count(self) -> int:
         return {"first": self.shape[0], "last": self.shape[-1], None: 1}[self.channels]
+
+    @property
+    def mask(self) -> "Part":
+        """The part that says where a background shows in this camera."""
+        return Part("mask", self.size, "bool", None, 0, 1)
 
     @property
     def is_bytes(self) -> bool:
@@ -77,18 +82,18 @@ def bare_name(space: Space[Any]) -> str:
 def describe(
     name: str,
     space: Space[Any],
-    read_as: Reading | None = None,
+    read_as: ReadAs | None = None,
     value_range: tuple[float, float] | None = None,
-) -> Input:
+) -> Part:
     """Refuses a space that could be read in several ways, naming the setting that decides."""
     shape, dtype = list(space.shape or ()), str(space.dtype)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and read_as is None:
         ends = space.start + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
-        found = Input("category", shape, dtype, None, int(np.min(space.start)), int(np.max(ends)))
+        found = Part("category", shape, dtype, None, int(np.min(space.start)), int(np.max(ends)))
     elif not isinstance(space, spaces.Box | spaces.MultiBinary | spaces.Discrete):
         raise _refusal(name, space, "is neither an image nor numbers")
     elif read_as == "vector" or (len(shape) < 2 and read_as is None):
-        found = Input("vector", shape, dtype)
+        found = Part("vector", shape, dtype)
     else:
         return _camera(name, space, read_as, value_range)
     if value_range:
@@ -99,8 +104,8 @@ def describe(
 
 
 def _camera(
-    name: str, space: Space[Any], read_as: Reading | None, value_range: tuple[float, float] | None
-) -> Input:
+    name: str, space: Space[Any], read_as: ReadAs | None, value_range: tuple[float, float] | None
+) -> Part:
     shape, dtype, key = list(space.shape or ()), str(space.dtype), shlex.quote(name)
     channels = _channels(name, space, read_as)
     bounds = (space.low, space.high) if isinstance(space, spaces.Box) else (0, 1)
@@ -110,11 +115,11 @@ def _camera(
             f"observation {name!r} is an image with values from {low:g} to {high:g}, which is no "
             f"range to scale it by. State the one that matters: --value-range {key} LOW HIGH."
         )
-    image = Input("image", shape, dtype, channels, low, high)
+    image = Part("image", shape, dtype, channels, low, high)
     like_light = (low, high) in ((0, 1), (-1, 1), (0, 255)) and "depth" not in name.lower()
     if image.channel_count == 1:
         depth = read_as == "depth" or (read_as != "grey" and dtype != "uint8" and not like_light)
-        return Input("depth", shape, dtype, channels, low, high) if depth else image
+        return Part("depth", shape, dtype, channels, low, high) if depth else image
     if read_as in ("grey", "depth"):
         raise UnswayedError(f"observation {name!r} has several channels, so it is not {read_as}")
     if image.channel_count == 4 and not read_as and (not like_light or "rgbd" in name.lower()):
@@ -128,7 +133,7 @@ def _camera(
 
 
 def _channels(
-    name: str, space: Space[Any], read_as: Reading | None
+    name: str, space: Space[Any], read_as: ReadAs | None
 ) -> Literal["first", "last"] | None:
     shape, flag = space.shape or (), f"--read-as {shlex.quote(name)}"
     if len(shape) == 2 and read_as not in ("channels-first", "channels-last"):

@@ -9,19 +9,13 @@ from typing import Any
 from unswayed.errors import UnswayedError
 
 OWN_ENV = "own"
-"""The `env` setting of a run on a Python object. Such a test env is `own/NAME`."""
-FAMILIES = ("demo", "dmc", "procgen", "drive", "carla")
+"""The ids of Python objects begin with this: `own/CALL` for training, and `own/NAME` for a test."""
 WORDS = {"true": True, "false": False, "none": None}
 LONGEST_ID, LONGEST_LABEL = 4096, 80
 
 
-def is_built_in(env_id: str) -> bool:
-    family, slash, _ = env_id.partition("/")
-    return bool(slash) and family in FAMILIES and ":" not in env_id
-
-
 def is_object(env_id: str) -> bool:
-    return env_id.partition("/")[0] == OWN_ENV and ":" not in env_id
+    return env_id.partition("/")[0] == OWN_ENV and ":" not in env_id.partition("(")[0]
 
 
 @dataclass(frozen=True)
@@ -65,10 +59,6 @@ class EnvId:
 def label_of(text: str) -> str:
     plain = re.sub(r"[^\w.=]+", "-", text).strip("-=.")
     return plain.encode()[:LONGEST_LABEL].decode(errors="ignore") or OWN_ENV
-
-
-def imports_code(env_id: str) -> bool:
-    return not is_built_in(env_id) and EnvId.parse(env_id).module is not None
 
 
 def _arguments(listed: str, text: str) -> dict[str, Any]:

@@ -1,27 +1,46 @@
-"""A policy that goes on learning within each episode of an evaluation, with no reward."""
+"""What chooses the actions in an evaluation."""
 
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
 
-from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Moment, Transitions
 from unswayed.nn.observations import Observation
-from unswayed.policies.inference import Policy
+from unswayed.policies.forward import forward_pass
+from unswayed.policies.policy import Policy
 from unswayed.training.networks import Networks
-from unswayed.training.stepping import Step, stacked
+from unswayed.training.stepper import Step, stacked
 
 
-class AdaptingPolicy(Policy):
-    """Each episode gets a fresh copy of the agent, and a fresh optimiser."""
+class Player:
+    """An evaluation calls `reset` as episodes begin, and then `act` and `observe` at each step."""
+
+    adapts = False
+
+    def __init__(self, policy: Policy, deterministic: bool) -> None:
+        act = partial(policy.learner.act, deterministic=deterministic)
+        self._act = forward_pass(act, policy.spec, policy.plan)
+
+    def reset(self) -> None:
+        """Forgets whatever was learnt within the last episodes."""
+
+    def act(self, observation: Observation, envs: np.ndarray) -> np.ndarray:
+        """Returns the actions of these envs, out of all those in `observation`."""
+        return self._act({name: part[envs] for name, part in observation.items()})
+
+    def observe(self, step: Step) -> None:
+        """Is given the step that its actions led to."""
+
+
+class AdaptingPlayer(Player):
+    """Goes on learning within each episode, with no reward, on a fresh copy of the agent."""
 
     adapts = True
 
-    def __init__(self, networks: Networks, plan: Plan, deterministic: bool) -> None:
-        # No copy lives long enough to repay compiling or capturing it.
-        self._plan = replace(plan, compiled=False, graphs=False)
+    def __init__(self, networks: Networks, deterministic: bool) -> None:
         self._networks, self._deterministic = networks, deterministic
         self._copies: dict[int, _Copy] = {}
 
@@ -30,7 +49,7 @@ class AdaptingPolicy(Policy):
 
     def act(self, observation: Observation, envs: np.ndarray) -> np.ndarray:
         self._copies = {
-            env: self._copies.get(env) or _Copy(self._networks, self._plan, self._deterministic)
+            env: self._copies.get(env) or _Copy(self._networks, self._deterministic)
             for env in envs.tolist()
         }
         return np.concatenate([c.act(observation, np.array([e])) for e, c in self._copies.items()])
@@ -41,13 +60,15 @@ class AdaptingPolicy(Policy):
                 copy.learn({name: part[env : env + 1] for name, part in step.arrival.items()})
 
 
-class _Copy(Policy):
-    def __init__(self, original: Networks, plan: Plan, deterministic: bool) -> None:
+class _Copy(Player):
+    def __init__(self, original: Networks, deterministic: bool) -> None:
         networks = deepcopy(original)
         if deterministic:
             networks.learner.adopt_average()
-        super().__init__(networks.learner, plan, deterministic)
-        self._frames = networks.method.parts.spec.frame_stack
+        # No copy lives long enough to repay compiling or capturing it.
+        self._spec, plan = original.spec, replace(original.plan, compiled=False, graphs=False)
+        act = partial(networks.learner.act, deterministic=deterministic)
+        self._act = forward_pass(act, self._spec, plan)
         self._engine = original.engine(networks.method.adaptation(), plan)
 
     def act(self, observation: Observation, envs: np.ndarray) -> np.ndarray:
@@ -58,7 +79,7 @@ class _Copy(Policy):
         return self._action
 
     def learn(self, arrival: Observation) -> None:
-        after = stacked(self._now, arrival, self._frames, began=np.zeros(1, bool))
+        after = stacked(self._now, arrival, self._spec, began=np.zeros(1, bool))
 
         def repeated(size: int | None, moments: list[Moment]) -> Transitions:
             rows = torch.zeros(size or 1, dtype=torch.int64)

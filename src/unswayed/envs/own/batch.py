@@ -1,0 +1,93 @@
+"""Several envs of the user's as one batch, or the one that training and evaluation share."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from unswayed.envs.own import boundary
+from unswayed.envs.own.choice import Choice
+from unswayed.envs.own.failures import close_all
+from unswayed.envs.own.single import Adapted
+from unswayed.envs.own.sources import Source
+from unswayed.envs.parts import Part
+from unswayed.envs.protocol import Envs, Seeds
+from unswayed.scenery.backgrounds import Background
+
+
+class OwnEnvs(Envs):
+    """It closes the instances that it was given. With none, it borrows its source's main one."""
+
+    fixed_size = True
+
+    def __init__(
+        self,
+        source: Source,
+        choice: Choice,
+        owned: list[Any],
+        count: int,
+        fps: float,
+        autoreset: AutoresetMode = AutoresetMode.DISABLED,
+    ) -> None:
+        super().__init__(count, choice.space, choice.action_space, fps, autoreset)
+        self._source, self._choice, self._owned = source, choice, owned
+        self.shared = not owned
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        return dict(self._choice.parts)
+
+    @property
+    def displaced(self) -> bool:
+        return not self._owned and self._source.borrower is not self
+
+    def close_extras(self, **_: Any) -> None:
+        close_all(self._owned, self._source.name)
+
+    def _instances(self) -> list[Any]:
+        """Call it at each reset, as the main instance may have been closed and opened again."""
+        return self._owned or [self._source.lend(self)]
+
+
+class OwnBatch(OwnEnvs):
+    def __init__(
+        self,
+        source: Source,
+        choice: Choice,
+        background: Background,
+        envs: list[Any] | None,
+        repeat: int | None,
+        episode_steps: int | None,
+    ) -> None:
+        super().__init__(source, choice, envs or [], len(envs or [0]), choice.fps / (repeat or 1))
+        self._adapting = source.name, choice, background, repeat, episode_steps
+        self._envs: list[Adapted] = []
+        self._shown: list[Any] = [None] * self.num_envs
+
+    def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> Any:
+        instances = self._instances()
+        if not self._envs or self._envs[0].env is not instances[0]:
+            self._envs = [Adapted(env, *self._adapting) for env in instances]
+        for env, own_seed in self.to_reset(seed, options).items():
+            self._shown[env], _ = self._envs[env].reset(seed=own_seed)
+        return self._stacked(), {}
+
+    def step(self, actions: Any) -> Any:
+        results = [env.step(action) for env, action in zip(self._envs, actions, strict=True)]
+        shown, reward, terminated, truncated, infos = zip(*results, strict=True)
+        self._shown, shape = list(shown), self.single_action_space.shape
+        takeovers = (each.get(boundary.TAKEOVER_KEY) for each in infos)
+        info = {
+            "frames": np.array([each["frames"] for each in infos]),
+            "takeover": [None if a is None else boundary.takeover(a, shape) for a in takeovers],
+            "summary": [
+                {"success": int(env.success)} if env.success is not None and any(ends) else None
+                for env, *ends in zip(self._envs, terminated, truncated, strict=True)
+            ],
+        }
+        return self._stacked(), np.array(reward), np.array(terminated), np.array(truncated), info
+
+    def _stacked(self) -> Any:
+        if not isinstance(self._shown[0], dict):
+            return np.array(self._shown)
+        return {name: np.array([each[name] for each in self._shown]) for name in self._shown[0]}

@@ -1,0 +1,114 @@
+"""The user's own envs. Only one of them is open at a time, unless the user asks for more."""
+
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any, ClassVar
+
+import gymnasium as gym
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+
+from unswayed.envs.family import BackgroundFamily, Family
+from unswayed.envs.ids import OWN_ENV, EnvId, is_object, label_of
+from unswayed.envs.own.batch import OwnBatch, OwnEnvs
+from unswayed.envs.own.choice import Choice
+from unswayed.envs.own.single import Adapted
+from unswayed.envs.own.sources import Source, Sources
+from unswayed.envs.own.vector import OwnVector
+from unswayed.errors import UnswayedError
+from unswayed.scenery.backgrounds import Background
+from unswayed.settings.envs import OwnEnvSettings
+from unswayed.settings.fields import Settings
+from unswayed.settings.section import Role
+
+EVAL_STEPS = 10_000
+
+
+class Own(BackgroundFamily):
+    name = "own"
+    Options = OwnEnvSettings
+    defaults: ClassVar[dict[str, Any]] = {"background": "none"}
+    packages = ("mujoco",)
+
+    def __init__(self, settings: Settings, sources: Sources) -> None:
+        super().__init__(settings, sources)
+        self._opened = ExitStack()
+        self._several = settings.num_envs > 1 or settings.eval_envs is not None
+        """Whether the user has said that several instances may be open."""
+        sources.take_turns &= not self._several
+
+    def open(self, scenery: str, count: int, device: str, training: bool) -> OwnEnvs:
+        s, source, choice = self.settings, self._source, self._choice
+        background, env = self.background(scenery), source.main()
+        limit = getattr(env.spec, "max_episode_steps", None) or 0
+        batch: OwnEnvs
+        if not isinstance(env, VectorEnv):
+            shared = count == 1 if training else not self._several
+            envs = None if shared else [source.another() for _ in range(count)]
+            batch = OwnBatch(source, choice, background, envs, s.action_repeat, s.episode_steps)
+        elif (s.action_repeat or 1) > 1 or s.episode_steps:
+            raise UnswayedError(
+                "action_repeat and episode_steps cannot reach inside a vector env. "
+                "Give a function that builds one env, and set num_envs."
+            )
+        else:
+            another = source.another() if s.eval_envs and not training else None
+            batch = OwnVector(source, choice, background, another)
+        batch.episode_limit = max(EVAL_STEPS, limit, s.episode_steps or 0)
+        batch.shared &= not (training and s.eval_envs)
+        self._opened.callback(batch.close)
+        if choice.doubtful or scenery != "none":
+            batch.reset(seed=0)  # Finds a wrong range or a missing mask before anything is written.
+        return batch
+
+    def default_tests(self, background: Background) -> tuple[str, ...]:
+        # With no background, it may well have no mask.
+        return () if background.source == "none" else super().default_tests(background)
+
+    def eval_envs(self, device: str) -> int:
+        return self.settings.num_envs
+
+    def single(self, scenery: str, device: str) -> gym.Env[Any, Any]:
+        """It keeps the env's own form, stacked along a new first axis."""
+        s, choice, built = self.settings, self._choice, self._source.another()
+        if not isinstance(built, gym.Env):
+            raise UnswayedError(f"make gives one env, and {self.env} builds a vector env")
+        if "render_size" in s.model_fields_set:
+            raise UnswayedError(f"{self.env} draws at its own size. Give it any as Id(NAME=VALUE).")
+        env = Adapted(built, self.env, choice, self.background(scenery), s.action_repeat)
+        if scenery != "none":
+            env.reset()  # Finds a missing mask.
+        return gym.wrappers.FrameStackObservation(env, s.frame_stack) if s.frame_stack > 1 else env
+
+    def close(self) -> None:
+        self._opened.close()
+
+    @classmethod
+    def env_label(cls, env: str) -> str:
+        named = EnvId.parse(env).label
+        return label_of(named.removeprefix(f"{OWN_ENV}-")) if is_object(env) else named
+
+    @classmethod
+    def is_code(cls, env: str) -> bool:
+        return is_object(env) or EnvId.parse(env).module is not None
+
+    @classmethod
+    def is_discrete(cls, env: str, sources: Sources) -> bool:
+        kinds = spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
+        return isinstance(sources.find(env).spaces()[1], kinds)
+
+    @classmethod
+    def beside(cls, env: str, training: Family) -> dict[str, Any]:
+        shared = {"action_repeat", "episode_steps", "grey_footage", "eval_envs"}
+        shared |= Settings.names(Role.INPUT) - {"privileged", "env_options"}
+        s = training.settings
+        count = s.num_envs if isinstance(training, cls) else 1
+        return s.model_dump(include=shared) | {"env": env, "num_envs": count}
+
+    @property
+    def _source(self) -> Source:
+        return self.sources.find(self.env)
+
+    @cached_property
+    def _choice(self) -> Choice:
+        return Choice(self._source, self.options)

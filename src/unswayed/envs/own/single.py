@@ -1,0 +1,72 @@
+"""One env of the user's, behind the boundary."""
+
+from typing import Any
+
+import gymnasium as gym
+
+from unswayed.envs.own import boundary
+from unswayed.envs.own.choice import Choice
+from unswayed.envs.own.failures import FAILURES, blame, blaming, close
+from unswayed.envs.own.masks import MASK, Compositor
+from unswayed.envs.own.opengl import take_opengl
+from unswayed.scenery.backgrounds import Background
+
+
+class Adapted(gym.Wrapper[Any, Any, Any, Any]):
+    """Shows the chosen parts in front of a background, and holds each action for `repeat` frames.
+
+    It adds up their rewards, and `info["frames"]` counts them.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env[Any, Any],
+        name: str,
+        choice: Choice,
+        background: Background,
+        repeat: int | None = None,
+        episode_steps: int | None = None,
+    ) -> None:
+        super().__init__(env)
+        self._name, self._choice = name, choice
+        self._repeat, self._limit, self._steps = repeat or 1, episode_steps, 0
+        self.observation_space, self.metadata = choice.space, dict(env.metadata)
+        self.metadata["render_fps"] = choice.fps / self._repeat
+        self._compositor = Compositor(background, choice.parts)
+        self.success: bool | None = None
+        """Whether any frame of this episode has reported success. None if none has said."""
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        with blaming(self._name, "reset"):
+            take_opengl(self.env)
+            observation, info = boundary.reset(self.env, seed, options)
+            self._compositor.begin(seed)
+            self._steps, self.success = 0, None
+            return self._show(observation, info), dict(info)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        try:  # Unlike a with block, this costs a step nothing.
+            take_opengl(self.env)
+            total, frames, terminated, truncated = 0.0, 0, False, False
+            while frames < self._repeat and not (terminated or truncated):
+                observation, reward, terminated, truncated, info = boundary.step(self.env, action)
+                total, frames = total + reward, frames + 1
+                if (success := boundary.success(info)) is not None:
+                    self.success = bool(self.success or success[0])
+            self._steps += 1
+            truncated = truncated or self._steps == self._limit
+            shown = self._show(observation, info)
+            return shown, total, terminated, truncated, {**info, "frames": frames}
+        except FAILURES as error:
+            raise blame(self._name, "step", error)  # noqa: B904 (It has its cause.)
+
+    def close(self) -> None:
+        close(self.env, self._name)
+
+    def _show(self, observation: Any, info: boundary.Info) -> Any:
+        parts = self._choice.pick(observation, self.env.render() if self._choice.renders else None)
+        self._compositor.paint(parts, info.get(MASK))
+        return self._choice.pack(parts)
+

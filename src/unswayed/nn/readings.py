@@ -1,0 +1,76 @@
+"""Puts an observation's readings on one scale, whatever units the env gives them in."""
+
+import torch
+from torch import Tensor, nn
+
+from unswayed.nn.observations import Observation, Spec
+
+LIMIT = 10
+"""Deviations at which a reading is clipped."""
+
+
+class Normaliser(nn.Module):
+    """Scales each number by its running mean and deviation.
+
+    `observe` adds to the statistics, and `publish` puts them to use. So a learner that needs the
+    same inputs throughout a rollout can wait for its end.
+    """
+
+    count: Tensor
+    moments: Tensor
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, length: int) -> None:
+        super().__init__()
+        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("moments", torch.zeros(2, length, dtype=torch.float64))
+        self.register_buffer("mean", torch.zeros(length))
+        self.register_buffer("scale", torch.ones(length))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ((values - self.mean) * self.scale).clamp(-LIMIT, LIMIT)
+
+    def observe(self, values: Tensor) -> None:
+        """Merges a batch into the mean and the variance, as in Chan et al. (1979)."""
+        variance, mean = torch.var_mean(values.double(), dim=0, correction=0)
+        self.count += len(values)
+        share, gap = len(values) / self.count, mean - self.moments[0]
+        self.moments[0] += share * gap
+        self.moments[1] = (1 - share) * (self.moments[1] + share * gap.square()) + share * variance
+
+    def publish(self) -> None:
+        mean, variance = self.moments
+        self.mean.copy_(mean)
+        # A reading that has never changed is left at its own scale.
+        self.scale.copy_(torch.where(variance > (1e-6 * mean).square(), variance.rsqrt(), 1))
+
+
+class Readings(nn.Module):
+    """Gives the networks each group's readings. Categories stay one-hot."""
+
+    def __init__(self, spec: Spec, normalise: bool) -> None:
+        super().__init__()
+        self._groups = {group: list(spec.of_group(group).vectors) for group in spec.groups}
+        numbers = (name for name in spec.vectors if spec.inputs[name].kind == "vector")
+        self._scaled = list(numbers) if normalise else []
+        self.normalisers = nn.ModuleList(Normaliser(spec.vectors[name]) for name in self._scaled)
+
+    def forward(self, observation: Observation, group: str) -> list[Tensor]:
+        return [
+            self.normalisers[self._scaled.index(name)](observation[name])
+            if name in self._scaled
+            else observation[name]
+            for name in self._groups[group]
+        ]
+
+    def observe(self, observation: Observation) -> None:
+        for name, normaliser in zip(self._scaled, self._each(), strict=True):
+            normaliser.observe(observation[name].to(normaliser.mean.device, non_blocking=True))
+
+    def publish(self) -> None:
+        for normaliser in self._each():
+            normaliser.publish()
+
+    def _each(self) -> list[Normaliser]:
+        return list(self.normalisers)  # type: ignore[arg-type]

@@ -1,0 +1,67 @@
+"""Finds a saved run's footage again after its project has been moved or copied."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from unswayed.envs.ids import OWN_ENV, is_object
+from unswayed.runs.header import Config
+from unswayed.scenery.backgrounds import BUILT_IN, Background
+from unswayed.settings.fields import TEXTURES, Settings
+from unswayed.settings.resolution import Values
+from unswayed.settings.section import Role
+
+FOOTAGE = sorted(Settings.names(Role.FOOTAGE))
+
+
+def digests(settings: Settings) -> dict[str, str]:
+    """Returns, by path, the digest of each piece of the settings' footage that is there."""
+    found = {each.source: each.digest() for each in _footage(dict(settings))}
+    return {path: digest for path, digest in found.items() if digest}
+
+
+def as_here(config: Config, run: Path, named: Values | None = None) -> Settings:
+    """Returns a saved run's settings, with each path as it is now that the run is at `run`.
+
+    A path among the `named` settings takes the place of a saved one if it holds the same footage.
+    """
+    s, named = config.settings, named or {}
+    offered = [background.source for background in _footage(named)]
+
+    def found(text: str) -> str:
+        if text == TEXTURES or (background := Background.parse(text)).source in BUILT_IN:
+            return text
+        path = _find(background.source, config.footage.get(background.source), run, offered)
+        return str(replace(background, source=path))
+
+    update: dict[str, Any] = {
+        name: found(value) if isinstance(value, str) else tuple(map(found, value))
+        for name in FOOTAGE
+        if (value := getattr(s, name))
+    }
+    if s.start_from and named.get("start_from"):
+        update["start_from"] = _find(s.start_from, None, run, [str(named["start_from"])])
+    if s.env == OWN_ENV and is_object(named.get("env", "")):  # It is not known which env that was.
+        update["env"] = named["env"]
+    return s.model_copy(update=update)
+
+
+def _footage(values: Values) -> list[Background]:
+    given = [values.get(name) or () for name in FOOTAGE]
+    texts = [str(t) for each in given for t in (each if isinstance(each, list | tuple) else [each])]
+    parsed = [Background.parse(text) for text in texts if text != TEXTURES]
+    return [background for background in parsed if background.source not in BUILT_IN]
+
+
+def _find(saved: str, digest: str | None, run: Path, offered: list[str]) -> str:
+    """With no digest to tell it by, a path is replaced only if it is gone and another is offered."""
+    if saved in offered:
+        return saved
+    parts, gone = Path(saved).parts, not os.path.exists(saved)
+    above = Path(os.path.abspath(run)).parents
+    moved = [str(folder.joinpath(*parts[cut:])) for cut in range(1, len(parts)) for folder in above]
+    if digest is None:
+        return next((path for path in offered if gone and path in moved), saved)
+    alike = (path for path in [*offered, *(moved if gone else ())] if Path(path).name == parts[-1])
+    return next((path for path in alike if Background(path).digest() == digest), saved)

@@ -1,0 +1,68 @@
+"""Turns the envs and classes that a caller passes into settings and sources."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from unswayed.envs.families import family_of
+from unswayed.envs.own.family import Own
+from unswayed.envs.own.naming import TestEnvs, TrainingEnv, add_test_envs, add_training_env
+from unswayed.envs.own.sources import OwnEnv, Sources
+from unswayed.errors import UnswayedError
+from unswayed.own_code import is_own, name_of
+from unswayed.runs.moving import as_here
+from unswayed.settings.fields import validate
+from unswayed.settings.resolution import Values, merge
+from unswayed.training.methods import find_method, not_named
+from unswayed.training.snapshot import Snapshot
+
+
+def settings_named(
+    env: TrainingEnv | None, test_env: TestEnvs | None, settings: Values, sources: Sources
+) -> dict[str, Any]:
+    """Returns all that a caller of `Agent` has named, and adds its envs to `sources`."""
+    named: dict[str, Any] = {}
+    if made := getattr(env, "unswayed_settings", None):
+        named = made | family_of(made["env"]).training_on(getattr(env, "unswayed_scenery", ""))
+        env = made["env"]
+    if env is not None:
+        named["env"] = add_training_env(env, sources)
+    if test_env is not None:
+        named["test_env"] = add_test_envs(test_env, sources)
+    return merge(named, settings)
+
+
+def arguments_for_loading(
+    path: Path,
+    machine: Values,
+    env: str | OwnEnv | None,
+    test_env: TestEnvs | None,
+    method: str | type | None,
+    encoder: str | type | None,
+) -> tuple[Snapshot, Sources]:
+    """Reads a saved agent, and gives it the user's code that is named here and no other."""
+    saved, sources = Snapshot.read(path), Sources()
+    s = as_here(saved.config, path)
+    if env is not None and family_of(s.env) is not Own:
+        raise UnswayedError(f"this run is on {s.env}, so it loads without `env`")
+    if is_own(s.encoder.kind) and not encoder:
+        raise not_named("encoder", s.encoder.kind)
+    if env is not None:
+        sources.add(s.env, env)
+    if test_env is not None:
+        add_test_envs(test_env, sources)
+    classes = {
+        "method": _renamed("method", s.method, method),
+        "encoder": {"kind": _renamed("encoder", s.encoder.kind, encoder)},
+    }
+    s = validate(merge(s.model_dump(), machine, classes))
+    found = None if is_own(s.method) and not method else find_method(s)
+    return replace(saved, config=replace(saved.config, settings=s), method=found), sources
+
+
+def _renamed(what: str, saved: str, given: str | type | None) -> str:
+    """A user's class may have moved since the run was saved."""
+    name = name_of(given) or saved
+    if name != saved and not (is_own(saved) and is_own(name)):
+        raise UnswayedError(f"this run's {what} is {saved}, so it cannot be loaded as {name}")
+    return name

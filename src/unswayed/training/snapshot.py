@@ -1,0 +1,84 @@
+"""An agent as its checkpoint or its policy file holds it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from unswayed.envs.family import Seen
+from unswayed.errors import UnswayedError
+from unswayed.nn.observations import Spec
+from unswayed.objectives.base import Objective
+from unswayed.runs.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from unswayed.runs.header import Config
+from unswayed.runs.logs import History
+from unswayed.training.collector import Tally
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A policy file holds the first five fields. A checkpoint adds the history and the trainer."""
+
+    config: Config
+    spec: Spec
+    weights: Mapping[str, Tensor]
+    adapts: bool
+    seen: Sequence[Seen]
+    file: Checkpoint | None = None
+    """What it was read from."""
+    method: type[Objective] | None = None
+    """The class of its method, unless that is a user's own and was not named."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        config, file = read_checkpoint(path)
+        seen = [Seen(**entry) for entry in file["seen"]]
+        seen = [_with_fingerprint(each, Tensor.numpy) for each in seen]
+        return cls(config, Spec(**file["spec"]), file["weights"], file["adapts"], seen, file)
+
+    def write(self, path: Path, history: History | None = None, training: Any = None) -> None:
+        if broken := [name for name, tensor in self.weights.items() if not tensor.isfinite().all()]:
+            raise UnswayedError(f"training diverged: {broken[0]} is not finite")
+        state = {
+            "spec": asdict(self.spec),
+            "weights": dict(self.weights),
+            "adapts": self.adapts,
+            "seen": [vars(_with_fingerprint(each, torch.tensor)) for each in self.seen],
+        }
+        rest = {} if training is None else {"history": history, "training": training}
+        write_checkpoint(path, self.config, state | rest)
+
+    def history(self) -> History:
+        return (self.file or {}).get("history", {"train": [], "eval": []})
+
+    def tally(self) -> Tally:
+        if self.file is None or "training" not in self.file:
+            return Tally(frames=self.config.frames)
+        return Tally(**self.training()["tally"])
+
+    def training(self) -> Checkpoint:
+        """Returns the trainer's state, with nothing read yet."""
+        if self.file is None or "training" not in self.file:
+            raise UnswayedError(
+                "this agent came from a policy file, which has no replay and no optimisers. To "
+                "train it further, begin a new run with start_from, or load the run's checkpoint."
+            )
+        return self.file.part("training")
+
+
+def check_replaceable(file: Path, fault: str | None = None, policies_only: bool = False) -> None:
+    """Refuses to replace anything but a file of ours, or a sound file by an unsound state."""
+    if not file.exists():
+        return
+    _, saved = read_checkpoint(file)
+    if policies_only and "training" in saved:
+        raise UnswayedError(f"{file} is a whole checkpoint. Save the policy to another file.")
+    if fault:
+        raise UnswayedError(f"{file} is kept, as {fault}. Save to a new file.")
+
+
+def _with_fingerprint(seen: Seen, convert: Any) -> Seen:
+    return seen if seen.fingerprint is None else replace(seen, fingerprint=convert(seen.fingerprint))
