@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -6,6 +7,7 @@ from PIL import Image
 from probes import noise_frames, tiny_agent, write_video
 
 from unswayed import UnswayedError
+from unswayed.scenery import digests
 from unswayed.scenery.backgrounds import Background
 from unswayed.scenery.footage import load_clips
 
@@ -103,6 +105,37 @@ def test_a_training_clip_is_refused_as_unseen_under_any_name(tmp_path):
     for unseen in (train, f"{train}:grey", clip, leaky):
         with pytest.raises(UnswayedError, match="is not unseen"):
             tiny_agent("demo/chase", background=train, test_background=[unseen])
+
+
+def digest(path):
+    return Background.parse(str(path)).digest()
+
+
+def test_a_digest_follows_the_content_and_not_the_place(tmp_path):
+    for name in ("a.mp4", "deep/b.bmp"):
+        (tmp_path / "clips" / name).parent.mkdir(exist_ok=True)
+        (tmp_path / "clips" / name).write_bytes(name.encode() * 100)
+    moved = shutil.copytree(tmp_path / "clips", tmp_path / "elsewhere/renamed")
+    os.utime(moved / "a.mp4", (0, 0))
+    for stray in ("notes.txt", "._a.mp4"):
+        (moved / stray).write_text("not footage")
+    assert digest(moved) == digest(f"{tmp_path}/clips:grey+camera") == "92d617f7c2f38618"
+    assert digest((moved / "a.mp4").rename(tmp_path / "c.mp4")) == digest(tmp_path / "clips/a.mp4")
+    (moved / "a.mp4").write_bytes(b"b.mp4" * 100)
+    assert digest(moved) != digest(tmp_path / "clips")
+    assert {digest(name) for name in ("none", "simple", "photos", tmp_path / "gone")} == {None}
+
+
+def test_a_digest_of_much_footage_notices_any_size_and_the_sampled_bytes(tmp_path, monkeypatch):
+    monkeypatch.setattr(digests, "MOST_FILES", 2)
+    monkeypatch.setattr(digests, "MOST_BYTES", 80)
+    for index in range(5):
+        (tmp_path / f"{index}.jpg").write_bytes(bytes(1000))
+    found = {digest(tmp_path)}
+    for name, content in [("2.jpg", bytes(999)), ("4.jpg", bytes(999) + b"x")]:
+        (tmp_path / name).write_bytes(content)
+        found.add(digest(tmp_path))
+    assert len(found) == 3
 
 
 def test_conditions_get_distinct_names_that_stay_text(tmp_path):

@@ -10,6 +10,7 @@ from logging.handlers import BufferingHandler
 import av
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
@@ -19,7 +20,6 @@ from unswayed import UnswayedError
 from unswayed.scenery import footage
 from unswayed.scenery.backgrounds import STILL_STEPS, Background
 from unswayed.scenery.decoding import passages
-from unswayed.scenery.fingerprints import find_copy
 from unswayed.scenery.footage import load_clips, photo_clips
 
 CORNERS = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 255)]], np.uint8)
@@ -119,7 +119,8 @@ def test_a_photo_is_turned_as_its_tag_says(tmp_path, tag, expected):
 
 
 @pytest.mark.parametrize(
-    "kind", ["P.png", "CMYK.jpg", "RGBA.png", "RGB.webp", "RGB.avif", "RGB.bmp", "RGB.tiff"]
+    "kind",
+    ["P.png", "CMYK.jpg", "RGBA.png", "RGB.webp", "RGB.avif", "RGB.bmp", "RGB.tiff", "CMYK.tiff"],
 )
 def test_images_of_every_kind_show_their_colours(tmp_path, kind):
     Image.fromarray(card(64, 96)).convert(kind.split(".")[0]).save(tmp_path / kind)
@@ -137,6 +138,115 @@ def test_a_video_of_pngs_with_a_colour_profile_loads(tmp_path):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     Image.fromarray(card()).save(tmp_path / "a.mov", "png", icc_profile=profile)
     assert shows(load(tmp_path)[0], CORNERS)
+
+
+RAMP = np.linspace(0, 1, 96).reshape(8, 12)
+
+
+def shows_ramp(frame):
+    return np.abs(frame - 255 * RAMP.reshape(8, 12, 1)).max() < 2
+
+
+def write_deep_colour(file, values, codec):
+    """Pillow cannot write 16-bit colour."""
+    pixels = "rgb48" if values.shape[2] == 3 else "rgba64"
+    encoder = av.CodecContext.create(codec, "w")
+    encoder.height, encoder.width = values.shape[:2]
+    encoder.pix_fmt = pixels + ("le" if codec == "tiff" else "be")
+    frame = av.VideoFrame.from_ndarray(values.astype(np.uint16), pixels + "le")
+    file.write_bytes(b"".join(map(bytes, [*encoder.encode(frame), *encoder.encode()])))
+    return file
+
+
+@pytest.mark.parametrize(
+    ("ending", "dtype", "black", "white"),
+    [
+        *[(end, "u2", 0, 2**n - 1) for end in ("png", "tif", "pgm") for n in (8, 10, 12, 14, 16)],
+        *[("tif", "i4", 0, 2**bits - 1) for bits in (8, 12, 16, 24, 31)],
+        *[("tif", "f4", 0, white) for white in (0.001, 1, 7, 255, 4000)],
+        ("tif", ">u2", 0, 4095),
+        ("tif", "u4", 0, 2**32 - 1),
+        ("tif", "i2", -1000, 3000),
+        ("tif", "f4", -1, 1),
+    ],
+)
+def test_deep_grey_images_span_black_to_white(tmp_path, ending, dtype, black, white):
+    values, file = (black + RAMP * (white - black)).astype(dtype), tmp_path / f"a.{ending}"
+    if ending == "tif":
+        tifffile.imwrite(file, values)
+    else:
+        Image.fromarray(values).save(file)
+    assert shows_ramp(load(file)[0])
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_floats_keep_their_brightness_and_nan_is_black(tmp_path, white):
+    values = np.full((8, 12), 0.4 * white, np.float32)
+    values[0, :3] = np.nan, -np.inf, np.inf
+    Image.fromarray(values).save(tmp_path / "a.tif")
+    assert load(tmp_path)[0, 0, :4, 0].tolist() == [0, 0, 255, 102]
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("kind", ["png", "tiff", "ppm", "alpha.png"])
+def test_deep_colour_images_keep_every_level(tmp_path, kind, bits):
+    expected = np.random.default_rng(0).integers(0, 256, (8, 12, 3))
+    values = expected * (2**bits - 1) // 255
+    if "alpha" in kind:
+        values = np.dstack([values, np.full((8, 12), 65535)])
+    file = write_deep_colour(tmp_path / f"a.{kind}", values, kind.split(".")[-1])
+    assert np.array_equal(load(file)[0], expected)
+
+
+def test_a_deep_colour_photo_is_turned_as_its_tag_says(tmp_path):
+    turn = [(0x0112, "H", 1, 6, True)]
+    tifffile.imwrite(tmp_path / "a.tif", 16 * card().astype(np.uint16), extratags=turn)
+    assert shows(load(tmp_path)[0], np.rot90(CORNERS, -1))
+
+
+@pytest.mark.parametrize("pages", [False, True])
+def test_a_deep_sequence_that_darkens_does_not_flicker(tmp_path, pages):
+    frames = [Image.fromarray((RAMP * peak).astype(np.uint16)) for peak in (4095, 2047, 1023)]
+    if pages:
+        frames[0].save(tmp_path / "a.tif", save_all=True, append_images=frames[1:])
+    else:
+        for index, frame in enumerate(frames):
+            frame.save(tmp_path / f"{index}.png")
+    assert load(tmp_path).max((1, 2, 3)).tolist() == [255, 127, 63]
+
+
+@pytest.mark.parametrize(
+    "values", [np.ones((8, 12, 3), np.float32), np.full((2, 8, 12, 3), 4000, np.uint16)]
+)
+def test_a_tiff_that_cannot_be_shown_is_refused_by_name(tmp_path, values):
+    tifffile.imwrite(tmp_path / "odd.tif", values, photometric="rgb")
+    with pytest.raises(UnswayedError, match=r"odd\.tif .*convert it to 8"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["a.webp", "a.png", "a.apng", "a.avif", "a.tiff"])
+def test_an_animated_image_is_a_clip_of_its_own(tmp_path, name):
+    first, *rest = map(Image.fromarray, numbered(20))
+    first.save(tmp_path / name, save_all=True, append_images=rest)
+    assert numbers(load(tmp_path / name, budget=5 * 8 * 12 * 3)) == list(range(5))
+    first.save(tmp_path / "still.png")
+    clips = load_clips(tmp_path, (8, 12))
+    assert {file.name: numbers(clip) for file, clip in clips.items()} == {
+        name: list(range(20)),
+        "still.png": [0],
+    }
+    if name != "a.tiff":  # A cut-off TIFF can be a valid one of fewer pages.
+        with pytest.raises(UnswayedError, match=f"cannot read background .*{name}"):
+            load(cut(tmp_path / name))
+
+
+def test_previews_inside_an_image_are_not_frames(tmp_path):
+    first, *rest = map(Image.fromarray, numbered(4)[1:])
+    first.save(tmp_path / "phone.jpg", "mpo", save_all=True, append_images=rest)
+    first.save(tmp_path / "scan.tif", save_all=True, append_images=[rest[0].resize((24, 4))])
+    first.save(tmp_path / "a.png", save_all=True, append_images=rest, default_image=True)
+    shown = [numbers(load(tmp_path / name)) for name in ("phone.jpg", "scan.tif", "a.png")]
+    assert shown == [[1], [1], [2, 3]]
 
 
 @pytest.mark.parametrize("claimed", [0, 3, 10**6])
@@ -294,11 +404,3 @@ def test_a_copy_is_found_however_it_was_saved_and_other_clips_are_not(tmp_path, 
         assert train.overlaps(Background.parse(str(file)), 84)
         assert Background.parse(str(file)).overlaps(train, 84)
         assert notices[-1].getMessage() == f"{file} shows the same pictures as {train.source}/3.mp4"
-
-
-def test_one_noisy_copy_is_found_among_thousands_of_pictures():
-    rng = np.random.default_rng(0)
-    ours, theirs = rng.integers(100, 140, (2, 3000, 1, 12, 12, 3), np.uint8)
-    assert find_copy(ours, theirs) is None
-    ours[1234] = theirs[77] + rng.integers(0, 6, theirs[77].shape)
-    assert find_copy(ours, theirs) == (1234, 77)

@@ -4,28 +4,35 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from unswayed.errors import UnswayedError, unknown
 from unswayed.scenery.decoding import Size, sides
-from unswayed.scenery.fingerprints import LUMA, find_copy
+from unswayed.scenery.digests import digest_footage
+from unswayed.scenery.fingerprints import LUMA, find_copy, fingerprint_clip
 from unswayed.scenery.footage import Clip, load_clips, notify, photo_clips
 
 Scenery = Callable[[int], np.ndarray]
-"""One episode's background: the step gives a picture, (3, height, width) or, if grey, (1, ...)."""
+"""Maps a step of one episode to a picture: (3, height, width), or (1, height, width) if grey."""
 
 BUILT_IN = ("none", "simple", "photos")
 TONES = {"grey": "grey", "gray": "grey", "colour": "colour", "color": "colour"}
 CHANGES = ("camera", "lighting", "objects")
 STILL_STEPS = 100
-"""How long a single picture shows."""
+"""For how many steps a still image is shown."""
+SMALL_SIDE = 48
+"""Frames with a shorter side straddle a fingerprint's cells too coarsely to match other sizes."""
+FINGERPRINT_SIZE = 24
+"""The size at which such frames are decoded again: exactly two pixels to a cell."""
 
 
 @dataclass(frozen=True)
 class Background:
+    """A source of pictures to show behind a task, with its tone and its changes."""
+
     source: str
     """A built-in name or an absolute path."""
     tone: str | None = None
@@ -33,7 +40,7 @@ class Background:
     grey_footage: bool = False
     """The tone of photos and videos where the user gave none."""
     changes: tuple[str, ...] = ()
-    """What else each episode draws anew, of `CHANGES` and in that order."""
+    """Which of `CHANGES` are randomised in each episode, in that order."""
 
     @classmethod
     def parse(cls, text: str, grey_footage: bool = False) -> "Background":
@@ -63,28 +70,29 @@ class Background:
 
     @property
     def name(self) -> str:
-        """What logs and tables call this condition."""
+        """The name of this condition in logs and tables."""
         # A spreadsheet would take a name such as =A1 for a formula.
         name = re.sub(r"^(?=[-+=@\s])", "_", Path(self.source).name)
         return "+".join([f"{name}-{self.tone}" if self.tone else name, *self.changes])
 
     @property
     def plain(self) -> "Background":
-        """Without its changes."""
+        """The same background without its changes."""
         return replace(self, changes=())
 
     @property
     def grey(self) -> bool:
+        """Whether its pictures are shown in grey."""
         if self.tone:
             return self.tone == "grey"
         return self.source == "simple" or self.grey_footage
 
     def clips(self, size: Size) -> list[Clip]:
-        """Its footage in colour. `none` and `simple` have none."""
+        """Returns its footage in colour, which is empty for `none` and `simple`."""
         return list(self._clips(size).values())
 
     def open(self, size: Size) -> Callable[[np.random.Generator], Scenery] | None:
-        """What draws each episode's scenery, or None to keep the task's own."""
+        """Returns a function that samples an episode's background, or None for `none`."""
         if self.changes:  # An env that makes them itself opens the plain background.
             raise UnswayedError(
                 f"+{self.changes[0]} needs demo/chase or a dmc task. Use {self.plain} here."
@@ -95,35 +103,68 @@ class Background:
             return lambda rng: bouncing_discs(rng, size, self.grey)
         return playing_clips(self.clips(size), self.grey)
 
-    def overlaps(self, other: "Background", size: Size) -> bool:
-        """Whether training on `other` shows this scenery, under whatever file names."""
-        ours, theirs = self._clips(size), other._clips(size)
+    def overlaps(
+        self, other: "Background", size: Size, fingerprint: np.ndarray | None = None
+    ) -> bool:
+        """Returns whether training on `other` shows this scenery, under whatever file names.
+
+        Footage overlaps if the frames loaded at `size` share one picture. Given `fingerprint`, an
+        earlier result of `other.fingerprint`, neither the files nor the path of `other` are used.
+        """
+        ours = self._fingerprints(size)
+        theirs = other._fingerprints(size) if fingerprint is None else {Path(): fingerprint}
         if set(self.changes) - set(other.changes):
             return False
-        if self.source == other.source:
+        if self.source == other.source and (fingerprint is None or not ours):
             # Discs in a new tone are new scenery; a clip in a new tone is the same clip.
             return self.source != "simple" or self.grey == other.grey
         copy = find_copy([*ours.values()], [*theirs.values()]) if ours and theirs else None
         if copy:
-            notify(f"{[*ours][copy[0]]} shows the same pictures as {[*theirs][copy[1]]}")
+            original = [*theirs][copy[1]] if fingerprint is None else "footage seen in training"
+            notify(f"{[*ours][copy[0]]} shows the same pictures as {original}")
         return copy is not None
+
+    def fingerprint(self, size: Size) -> np.ndarray | None:
+        """Returns the fingerprint of the frames loaded at `size`, or None if it has no footage.
+
+        It can be compared at any other size. `fingerprints.py` gives its layout.
+        """
+        by_clip = self._fingerprints(size)
+        return np.concatenate([*by_clip.values()]) if by_clip else None
+
+    def digest(self) -> str | None:
+        """Returns a short hash of its files' content, or None if it is built in or missing."""
+        if self.source in BUILT_IN or not os.path.exists(self.source):
+            return None
+        return digest_footage(Path(self.source))
 
     def _clips(self, size: Size) -> dict[Path, Clip]:
         if self.source in ("none", "simple"):
             return {}
         if self.source == "photos":
             return _photos(sides(size))
+        return _footage(*self._cache_key(), sides(size))
+
+    def _fingerprints(self, size: Size) -> dict[Path, np.ndarray]:
+        if self.source in ("none", "simple"):
+            return {}
+        if self.source == "photos":
+            return _photo_fingerprints()
+        return _footage_fingerprints(*self._cache_key(), sides(size))
+
+    def _cache_key(self) -> tuple[Path, int]:
+        """Returns the footage's path and the time of its last change. Refuses a missing path."""
         path = Path(self.source)
         if not path.exists():
             raise UnswayedError(
                 f"background {path} does not exist. Give {', '.join(BUILT_IN)}, or a video, an "
                 f"image or a folder of them, then any of :grey :colour +{' +'.join(CHANGES)}"
             )
-        return _footage(path, path.stat().st_mtime_ns, sides(size))
+        return path, path.stat().st_mtime_ns
 
 
 def bouncing_discs(rng: np.random.Generator, size: Size, grey: bool) -> Scenery:
-    """The SPD paper's simple distractor: ten discs on black, at constant speed."""
+    """Returns an episode of the SPD paper's simple distractor: ten bouncing discs on black."""
     height, width = sides(size)
     count, radius = 10, min(height, width) / 16
     start = rng.uniform(0, 1, (count, 2))
@@ -143,7 +184,10 @@ def bouncing_discs(rng: np.random.Generator, size: Size, grey: bool) -> Scenery:
 
 
 def playing_clips(clips: list[Clip], grey: bool) -> Callable[[np.random.Generator], Scenery]:
-    """Starts anywhere in any clip, shows one frame per step, and runs on into the next clip."""
+    """Returns a function that samples an episode's background from the clips.
+
+    An episode starts anywhere in any clip, shows one frame per step, and runs on into the next.
+    """
     steps = [len(clip) if len(clip) > 1 else STILL_STEPS for clip in clips]
     starts = np.cumsum([0, *steps])
 
@@ -166,3 +210,18 @@ _photos = lru_cache(maxsize=2)(photo_clips)
 @lru_cache(maxsize=8)
 def _footage(path: Path, modified: int, size: Size) -> dict[Path, Clip]:
     return load_clips(path, size)
+
+
+@cache
+def _photo_fingerprints() -> dict[Path, np.ndarray]:
+    """Returns the fingerprints of the pans, which show the same views at every size."""
+    return {name: fingerprint_clip(clip) for name, clip in photo_clips(84).items()}
+
+
+@lru_cache(maxsize=8)
+def _footage_fingerprints(path: Path, modified: int, size: Size) -> dict[Path, np.ndarray]:
+    if min(sides(size)) < SMALL_SIDE:
+        clips = load_clips(path, size, decode_size=FINGERPRINT_SIZE)
+    else:
+        clips = _footage(path, modified, size)
+    return {name: fingerprint_clip(clip) for name, clip in clips.items()}

@@ -1,7 +1,7 @@
 """Turns one video or image file into small upright RGB frames."""
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import chain, compress, groupby, islice, repeat
 from pathlib import Path
@@ -14,6 +14,8 @@ from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import VideoReformatter
 from PIL import Image, ImageOps
 
+from unswayed.scenery.depth import Levels, find_levels, is_deep, to_bytes, widest
+
 Size = int | tuple[int, int]  # Square, or height and width.
 
 PASSAGE = 100
@@ -22,6 +24,8 @@ REORDERING = 16
 """The most packets by which a codec stores a frame later than it is shown."""
 FULL_HD = 1920 * 1088
 UPRIGHT = (False, 1, 1)
+ANIMATED_FORMATS = ("AVIF", "PNG", "TIFF", "WEBP")
+"""Not MPO, the JPEG of many phones, whose further frames are previews and depth maps."""
 
 PYAV = int(av.__version__.partition(".")[0])
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if PYAV < 19 else {}
@@ -31,13 +35,14 @@ ONE_THREAD: dict[str, Any] = {"threads": 1} if PYAV >= 17 else {}
 
 
 def sides(size: Size) -> tuple[int, int]:
+    """Returns the height and the width."""
     return (size, size) if isinstance(size, int) else (size[0], size[1])
 
 
 def passages(length: int, share: int) -> np.ndarray:
-    """Marks `share` of `length` frames: passages at the start, the half, the quarters and so on.
+    """Returns a mask of `share` of `length` frames, in passages at the start, the half and so on.
 
-    A smaller share is part of a larger one, so two copies of a clip always have frames in common.
+    The frames of a smaller share are among those of any larger one.
     """
     order = sorted(range(0, length, PASSAGE), key=lambda start: f"{start // PASSAGE:032b}"[::-1])
     frames = chain.from_iterable(range(start, min(start + PASSAGE, length)) for start in order)
@@ -46,22 +51,68 @@ def passages(length: int, share: int) -> np.ndarray:
     return marked
 
 
-def read_image(file: Path, size: Size) -> np.ndarray:
+def read_image(file: Path, size: Size, levels: Levels | None = None) -> np.ndarray:
+    """Returns an image as one frame. One of over 8 bits is scaled by `levels`, or else its own."""
+    with Image.open(file) as image:
+        image.draft("RGB", (2 * max(sides(size)),) * 2)  # A JPEG decodes at up to 1/8 scale.
+        deep = is_deep(image)
+        ImageOps.exif_transpose(image, in_place=True)
+        if deep:
+            return _shrink_image(to_bytes(image, file, levels or find_levels(image)), size)
+        return _shrink_image(image, size)
+
+
+def read_levels(file: Path) -> Levels | None:
+    """Returns the levels of an image of over 8 bits per channel, and None for any other."""
+    with Image.open(file) as image:
+        return find_levels(image) if is_deep(image) else None
+
+
+def is_animation(file: Path) -> bool:
+    """Returns whether an image file holds several frames or pages of one size."""
+    with Image.open(file) as image:
+        return image.format in ANIMATED_FORMATS and len(_frame_numbers(image)) > 1
+
+
+def read_animation(file: Path, size: Size, share: int, work: float) -> Iterator[np.ndarray]:
+    """Yields at most `share` frames, and fewer if they hold more than `work` source pixels."""
+    with Image.open(file) as image:
+        deep, numbers = is_deep(image), _frame_numbers(image)
+        share = int(np.clip(work / (image.width * image.height), 1, share))
+        numbers = list(compress(numbers, passages(len(numbers), share)))
+        levels = widest(map(find_levels, _seek(image, numbers))) if deep else None
+    with Image.open(file) as image:  # Pillow cannot rewind every APNG.
+        for frame in _seek(image, numbers):
+            frame = to_bytes(frame, file, levels) if levels else frame
+            yield _shrink_image(ImageOps.exif_transpose(frame), size)
+
+
+def _frame_numbers(image: Image.Image) -> list[int]:
+    """Returns the frames that play: not an APNG's fallback picture, nor a TIFF's thumbnails."""
+    numbers = range(bool(image.info.get("default_image")), getattr(image, "n_frames", 1))
+    if image.format != "TIFF":
+        return list(numbers)
+    kinds = [(page.size, page.mode) for page in _seek(image, numbers)]
+    image.seek(0)
+    return [number for number in numbers if kinds[number] == kinds[0]]
+
+
+def _seek(image: Image.Image, numbers: Iterable[int]) -> Iterator[Image.Image]:
+    for number in numbers:
+        image.seek(number)
+        yield image
+
+
+def _shrink_image(image: Image.Image, size: Size) -> np.ndarray:
     height, width = sides(size)
-    with Image.open(file) as opened:
-        opened.draft("RGB", (2 * max(height, width),) * 2)  # A JPEG decodes at up to 1/8 scale.
-        ImageOps.exif_transpose(opened, in_place=True)
-        image: Image.Image = opened
-        if image.mode.startswith("I"):  # Converting 16 bits would clip them, not scale them.
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        mode = "RGBA" if image.has_transparency_data else "RGB"
-        image = image if image.mode == mode else image.convert(mode)
-        small = image.resize((width, height), Image.Resampling.BOX)
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    image = image if image.mode == mode else image.convert(mode)
+    small = image.resize((width, height), Image.Resampling.BOX)
     return np.asarray(small.convert("RGBa"))[..., :3] if mode == "RGBA" else np.asarray(small)
 
 
 class Video:
-    """Trusts no frame count, duration or index in a header, as any may be absent or wrong."""
+    """Decodes a video. It ignores the header's frame count, duration and index, which can lie."""
 
     def __init__(self, file: Path, threads: int = 1) -> None:
         self._file, self._threads = file, threads
@@ -69,7 +120,7 @@ class Video:
         """Whether a part of the file did not decode."""
 
     def frames(self, size: Size, share: int, work: float = np.inf) -> Iterator[np.ndarray]:
-        """At most `share` frames, and fewer if that is more than `work` of the file's pixels."""
+        """Yields at most `share` frames, and fewer if they hold more than `work` source pixels."""
         with self._open() as (stream, packets):
             pixels = max(1, _pixels(stream))
             share = int(np.clip(work / pixels, 1, share))
@@ -161,7 +212,7 @@ def _shrink(
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
-    """What its display matrix asks for: whether to transpose, then the direction of each axis."""
+    """Returns whether to transpose the frame, and the direction of each axis, as its tag says."""
     # `frame.side_data` would tie the frame into a cycle, and keep its pixels until a collection.
     matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     if matrix is None:
