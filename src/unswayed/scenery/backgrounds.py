@@ -15,7 +15,7 @@ from unswayed.scenery.digests import digest_footage
 from unswayed.scenery.fingerprints import LUMA, find_copy, fingerprint_clip
 from unswayed.scenery.footage import Clip, load_clips, notify, photo_clips
 
-Scenery = Callable[[int], np.ndarray]
+EpisodeBackground = Callable[[int], np.ndarray]
 """Maps a step of one episode to a picture: (3, height, width), or (1, height, width) if grey."""
 
 BUILT_IN = ("none", "simple", "photos")
@@ -91,7 +91,7 @@ class Background:
         """Returns its footage in colour, which is empty for `none` and `simple`."""
         return list(self._clips(size).values())
 
-    def open(self, size: Size) -> Callable[[np.random.Generator], Scenery] | None:
+    def open(self, size: Size) -> Callable[[np.random.Generator], EpisodeBackground] | None:
         """Returns a function that samples an episode's background, or None for `none`."""
         if self.changes:  # An env that makes them itself opens the plain background.
             raise UnswayedError(
@@ -163,7 +163,7 @@ class Background:
         return path, path.stat().st_mtime_ns
 
 
-def bouncing_discs(rng: np.random.Generator, size: Size, grey: bool) -> Scenery:
+def bouncing_discs(rng: np.random.Generator, size: Size, grey: bool) -> EpisodeBackground:
     """Returns an episode of the SPD paper's simple distractor: ten bouncing discs on black."""
     height, width = sides(size)
     count, radius = 10, min(height, width) / 16
@@ -183,7 +183,9 @@ def bouncing_discs(rng: np.random.Generator, size: Size, grey: bool) -> Scenery:
     return draw
 
 
-def playing_clips(clips: list[Clip], grey: bool) -> Callable[[np.random.Generator], Scenery]:
+def playing_clips(
+    clips: list[Clip], grey: bool
+) -> Callable[[np.random.Generator], EpisodeBackground]:
     """Returns a function that samples an episode's background from the clips.
 
     An episode starts anywhere in any clip, shows one frame per step, and runs on into the next.
@@ -197,7 +199,7 @@ def playing_clips(clips: list[Clip], grey: bool) -> Callable[[np.random.Generato
         frame = clips[index][(position - starts[index]) % len(clips[index])]
         return (frame @ LUMA + 0.5).astype(np.uint8)[None] if grey else frame.transpose(2, 0, 1)
 
-    def begin(rng: np.random.Generator) -> Scenery:
+    def begin(rng: np.random.Generator) -> EpisodeBackground:
         first = rng.integers(len(clips))
         return partial(draw, starts[first] + rng.integers(steps[first]))
 
