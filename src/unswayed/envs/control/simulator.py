@@ -8,7 +8,7 @@ import numpy as np
 
 from unswayed.envs.control.task import Task
 from unswayed.envs.control.variation import Variation
-from unswayed.scenery.backgrounds import Scenery
+from unswayed.scenery.backgrounds import EpisodeBackground
 
 
 class Simulator:
@@ -18,7 +18,7 @@ class Simulator:
         self,
         task: Task,
         action_repeat: int,
-        background: Callable[..., Scenery] | None,
+        background: Callable[..., EpisodeBackground] | None,
         changes: Sequence[str] = (),
     ) -> None:
         self.env = task.load()

@@ -7,7 +7,7 @@ import numpy as np
 
 from unswayed.envs.own.inputs import Input
 from unswayed.errors import UnswayedError
-from unswayed.scenery.backgrounds import Background, Scenery
+from unswayed.scenery.backgrounds import Background, EpisodeBackground
 
 MASK = "background_mask"
 TALLEST = 168
@@ -23,7 +23,7 @@ class Backdrop:
             raise UnswayedError("a background needs a colour or grey camera, and this env has none")
         self._draws = {name: background.open(_size(c)) for name, c in self._cameras.items()}
         self._rng, self._step = np.random.default_rng(), 0
-        self._scenery: dict[str, Scenery] = {}
+        self._scenery: dict[str, EpisodeBackground] = {}
 
     def begin(self, seed: int | None) -> None:
         if seed is not None:
