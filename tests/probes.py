@@ -63,10 +63,10 @@ def tiny_agent(env, **changes):
 def ready_to_update(env, **changes):
     """An agent whose buffer can give a minibatch, and which has not learnt yet."""
     agent = tiny_agent(env, **changes)
-    training = agent.training
-    with training.active():
-        while not training.buffer.full and training.buffer.updates_due(training.tally.steps) < 1:
-            training.step()
+    trainer = agent.trainer
+    with trainer.active():
+        while not trainer.buffer.full and trainer.schedule.updates_due(trainer.tally.steps) < 1:
+            trainer.step()
     return agent
 
 

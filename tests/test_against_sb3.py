@@ -88,7 +88,7 @@ def gradient_at_step(optimiser, modules, learner):
 @pytest.mark.parametrize("name", ["sac", "td3"])
 def test_sac_and_td3(name, monkeypatch):
     agent = ready_to_update(Flicker, learner=name, **PLAIN, sac={"temperature": 0.3})
-    ours, minibatch = agent.networks.learner, agent.training.buffer.minibatch(32, ["now", "next"])
+    ours, minibatch = agent.networks.learner, agent.trainer.buffer.minibatch(32, ["now", "next"])
     shake(ours)
     options = {"buffer_size": 10, "tau": 0, "policy_kwargs": {"share_features_extractor": False}}
     if name == "sac":
@@ -163,7 +163,7 @@ def test_gae_over_a_rollout_with_terminations_and_time_limits(scale_rewards):
     vector = partial(gym.vector.SyncVectorEnv, makers, autoreset_mode="SameStep")
     ppo = {"rollout_steps": 40, "gae_lambda": 0.8, "scale_rewards": scale_rewards}
     agent = ready_to_update(vector, learner="ppo", **PLAIN, ppo=ppo)
-    columns = agent.training.buffer.state_dict()["columns"]
+    columns = agent.trainer.buffer.state_dict()["columns"]
     returns = columns["return"].T[columns["stepped"].T].view(3, 40).T
 
     envs = VecNormalize(DummyVecEnv(makers), norm_obs=False, norm_reward=scale_rewards, gamma=0.9)
@@ -177,7 +177,7 @@ def test_gae_over_a_rollout_with_terminations_and_time_limits(scale_rewards):
 def test_ppo_loss_and_clipped_gradient(env):
     ppo = {"entropy_weight": 0.03, "value_weight": 0.25, "clip": 0.1, "max_gradient_norm": 0.2}
     agent = ready_to_update(env, learner="ppo", **PLAIN, ppo=ppo, batch_size=32)
-    ours, minibatch = agent.networks.learner, agent.training.buffer.minibatch(None, ["now"])
+    ours, minibatch = agent.networks.learner, agent.trainer.buffer.minibatch(None, ["now"])
     shake(ours)
     old, options = minibatch.recorded, {"ent_coef": 0.03, "vf_coef": 0.25, "clip_range": 0.1}
     spaces = type("Spaces", (Flicker,), {"action_space": Beacon.action_space})()
@@ -194,7 +194,7 @@ def test_ppo_loss_and_clipped_gradient(env):
     theirs = gradient_at_step(model.policy.optimizer, [ours], ours)
     model.train()
 
-    engine = agent.training.engine
+    engine = agent.trainer.engine
     found = gradient_at_step(engine.optimisers["ppo"], [ours], ours)
     engine.update(lambda *_: minibatch)
     logs, logged = engine.logs(), model.logger.name_to_value

@@ -42,7 +42,7 @@ def test_later_moments_follow_one_episode_and_stop_at_its_end(lengths, horizon, 
     env = Echo(lengths)
     env.given = {}
     agent = ready_to_update(env, learner=learner, method="none", replay_size=capacity)
-    batch = agent.training.buffer.minibatch(40, ["now", horizon])
+    batch = agent.trainer.buffer.minibatch(40, ["now", horizon])
     for row, stack in enumerate(batch.observations["now"]["pixels"]):
         _, episode, time = read_paint(stack)[-1]
         actions = [env.given.get((episode, time + ahead)) for ahead in range(horizon)]

@@ -474,7 +474,7 @@ print(open(sys.argv[1]).read(), flush=True)
 
 def stored_transitions(agent):
     """Their paint before and after, and whether any is terminal."""
-    batch = agent.training.buffer.minibatch(400, ["now", "next"])
+    batch = agent.trainer.buffer.minibatch(400, ["now", "next"])
     now, after = (next(iter(batch.observations[when].values())) for when in ("now", "next"))
     paints = [[read_paint(stack[-3:].numpy())[0] for stack in when] for when in (now, after)]
     return set(zip(*paints, strict=True)), bool((batch.discount == 0).any())

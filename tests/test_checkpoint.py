@@ -120,7 +120,7 @@ def test_long_episodes_and_long_logs_are_tensors(tmp_path):
         | ({"cut": 1} if i % 7 == 0 else {})
         for i, value in enumerate(rng.random(20_000).tolist())
     ]
-    envs = agent.training.stepper.envs
+    envs = agent.trainer.stepper.envs
     for action in rng.uniform(-1, 1, (400, 6)):
         for simulator in envs.simulators:
             simulator.step(action)
@@ -222,10 +222,10 @@ def test_a_replay_on_a_gpu_is_saved_and_loaded_in_pieces(tmp_path):
     agent = with_a_large_replay(device="cuda")
     agent.save(tmp_path / FILE)  # The first save also loads CUDA's kernels.
     assert peak_growth(lambda: agent.save(tmp_path / FILE)) < 48 * MB
-    frames = agent.training.buffer.state_dict()["frames"]["pixels"]
+    frames = agent.trainer.buffer.state_dict()["frames"]["pixels"]
     assert frames.is_cuda
     loaded = Agent.load(tmp_path, Large, "cuda")
-    assert peak_growth(lambda: loaded.training) < 48 * MB
-    restored = loaded.training.buffer.state_dict()["frames"]["pixels"]
+    assert peak_growth(lambda: loaded.trainer) < 48 * MB
+    restored = loaded.trainer.buffer.state_dict()["frames"]["pixels"]
     assert torch.equal(restored[: len(frames) - 1], frames[:-1])
     assert torch.equal(load_file(tmp_path / FILE)[FRAMES], frames.cpu())

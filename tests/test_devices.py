@@ -75,7 +75,7 @@ def test_nothing_is_collected_during_a_capture(monkeypatch):
 def test_a_dropped_agent_frees_its_engine_at_once(learner, no_collector):
     tiny_agent(Beacon).learn(40)  # What torch imports on first use holds on to its callers.
     agent = tiny_agent(Beacon, learner=learner).learn(40)
-    engine = weakref.ref(agent.training.engine)
+    engine = weakref.ref(agent.trainer.engine)
     del agent
     assert engine() is None
 
@@ -106,4 +106,4 @@ def test_a_run_on_the_cpu_leaves_a_gpu_alone(plain, large, monkeypatch):
     if large:
         monkeypatch.setattr("unswayed.engine.hardware.COMPILE_ON_CPU_FROM", 0)
     agent = tiny_agent(Beacon, engine={"plain": plain}, eval_episodes=1).learn(30)
-    assert agent.training.engine.updates == 10
+    assert agent.trainer.engine.updates == 10

@@ -55,9 +55,9 @@ class Capturing(TorchDispatchMode):
 def rehearse(env, settings, device, monkeypatch):
     """Updates and acts as in a capture, on a real agent's minibatches. Gives the stages run."""
     agent = ready_to_update(env, **settings)
-    training, calls = agent.training, []
-    monkeypatch.setattr(training.engine, "_run", lambda *call: calls.append(call))
-    training.engine.update(training.buffer.minibatch)
+    trainer, calls = agent.trainer, []
+    monkeypatch.setattr(trainer.engine, "_run", lambda *call: calls.append(call))
+    trainer.engine.update(trainer.buffer.minibatch)
     ((variant, minibatches),) = calls
     overlays = {"pictures": torch.empty(4, 3, 12, 12, dtype=torch.uint8)}
     # Fake weights cannot be moved, so they are made in place. Adam takes neither device.
@@ -80,7 +80,7 @@ def rehearse(env, settings, device, monkeypatch):
         with Capturing():
             engine._run_stages(variant, inputs)
             networks.learner.explore(scaled(inputs[None].observations["now"], plan.dtype, plan))
-    return set(engine._log_sums), set(training.engine.stages)
+    return set(engine._log_sums), set(trainer.engine.stages)
 
 
 @pytest.mark.parametrize("device", [CUDA, META], ids=str)

@@ -14,7 +14,7 @@ needs_compiler = pytest.mark.skipif(not can_compile(CPU), reason="needs a C++ co
 
 def losses_and_gradients(agent, updates=2):
     """Weights are held still, so that each stage is judged without the rounding of the last."""
-    training, gradients = agent.training, []
+    trainer, gradients = agent.trainer, []
     # Fresh biases are zero, which puts all of a black background exactly on the ReLU's kink.
     noise = torch.Generator().manual_seed(0)
     for parameter in agent.networks.encoder.parameters():
@@ -25,12 +25,12 @@ def losses_and_gradients(agent, updates=2):
         gradients.append(torch.cat([p.grad.flatten() for p in group["params"]]))
         group["lr"] = 0
 
-    for optimiser in training.engine.optimisers.values():
+    for optimiser in trainer.engine.optimisers.values():
         optimiser.register_step_pre_hook(keep)
-    with training.active():
+    with trainer.active():
         for _ in range(updates):
-            training.engine.update(training.buffer.minibatch)
-    return training.engine.logs(), gradients
+            trainer.engine.update(trainer.buffer.minibatch)
+    return trainer.engine.logs(), gradients
 
 
 def assert_agrees_with_plain(engine, tolerance, env=Beacon, **settings):
@@ -124,7 +124,7 @@ def test_the_papers_networks_with_winograd():
 def test_without_a_compiler_the_default_still_trains(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     agent = tiny_agent(Beacon, batch_size=2048).learn(24)
-    assert (agent.plan.tuned, agent.plan.compiled, agent.training.engine.updates) == (
+    assert (agent.plan.tuned, agent.plan.compiled, agent.trainer.engine.updates) == (
         True,
         False,
         4,

@@ -86,7 +86,7 @@ def test_a_run_on_the_cpu_takes_nothing_on_the_gpu(env, preset):
 import torch, unswayed
 settings = dict(preset="{preset}", warmup_steps=16, batch_size=32, eval_episodes=1)
 agent = unswayed.Agent("{env}", method="none", device="cpu", **settings).learn(40)
-assert agent.training.engine.updates
+assert agent.trainer.engine.updates
 print(torch.cuda.is_initialized(), torch._C._cuda_hasPrimaryContext(0))
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
@@ -152,20 +152,20 @@ def test_a_replayed_view_is_the_plain_one_and_is_drawn_anew(kind):
 
 def test_a_step_waits_for_nothing_but_its_action():
     agent = tiny_agent(Beacon, method="drq", **UNCOMPILED).learn(40)
-    with agent.training.active():
+    with agent.trainer.active():
         torch.cuda.set_sync_debug_mode("error")
         try:
             for _ in range(20):
-                agent.training.step()
+                agent.trainer.step()
         finally:
             torch.cuda.set_sync_debug_mode("default")
-    assert agent.training.engine.updates == 40
-    assert agent.training.buffer.device == CUDA
+    assert agent.trainer.engine.updates == 40
+    assert agent.trainer.buffer.device == CUDA
 
 
 def test_a_users_python_state_is_not_frozen():
     agent = tiny_agent(Beacon, device="cuda", method=Scheduled).learn(40)
-    assert agent.networks.method.steps == agent.training.engine.updates == 20
+    assert agent.networks.method.steps == agent.trainer.engine.updates == 20
 
 
 def test_a_users_false_promise_is_found():

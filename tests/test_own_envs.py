@@ -25,10 +25,10 @@ import unswayed
 from unswayed import Agent, UnswayedError
 from unswayed.cli import main
 from unswayed.cli.train import parse
-from unswayed.envs.own.ids import EnvId
-from unswayed.envs.own.inputs import Input
+from unswayed.envs.ids import EnvId
+from unswayed.envs.parts import Input
 from unswayed.nn.frames import to_bytes
-from unswayed.training.stepping import Stepper
+from unswayed.training.stepper import Stepper
 
 RGB = spaces.Box(0, 255, (12, 12, 3), np.uint8)
 SMALL = [

@@ -64,9 +64,9 @@ def test_runs_with_neighbouring_seeds_share_no_env_stream():
     pictures = []
     for seed in range(4):
         settings = SMALL | {"seed": seed, "train_levels": 10**8}
-        training = tiny_agent("procgen/maze", **settings).training
-        with training.active():
-            pictures += [frame.tobytes() for frame in training.stepper.raw]
+        trainer = tiny_agent("procgen/maze", **settings).trainer
+        with trainer.active():
+            pictures += [frame.tobytes() for frame in trainer.stepper.raw]
     assert len(set(pictures)) == 32
 
 
@@ -85,7 +85,7 @@ def test_fillers_and_one_step_episodes_in_jumper(monkeypatch):
     rewards, ended = map(np.array, zip(*log, strict=True))
     real = rewards.size - ended[:-1].sum()
     assert ended[0].any(), "no episode ended at its first step"
-    tally, buffer = agent.training.tally, agent.training.buffer.state_dict()
+    tally, buffer = agent.trainer.tally, agent.trainer.buffer.state_dict()
     assert (tally.frames, tally.steps, tally.episodes) == (real, real, ended.sum())
     assert real < rewards.size
     assert buffer["scale"]["count"] == pytest.approx(real, abs=0.01)

@@ -23,8 +23,8 @@ def strong_kinds(agent):
 def test_sveas_strong_view(changes, kind):
     agent = ready_to_update(Beacon, method="svea", **changes)
     assert strong_kinds(agent) == {kind}
-    agent.training.engine.update(agent.training.buffer.minibatch)
-    assert agent.training.engine.logs()["critic/loss"] > 0
+    agent.trainer.engine.update(agent.trainer.buffer.minibatch)
+    assert agent.trainer.engine.logs()["critic/loss"] > 0
 
 
 @pytest.mark.parametrize(
@@ -51,5 +51,5 @@ def test_rewards_are_scaled_with_their_own_discount(scale_discount, divisor):
     # The rewards are 1 and 2, so the returns are 1 and 2 plus that discount.
     ppo = {"rollout_steps": 2, "scale_discount": scale_discount}
     agent = ready_to_update(Painter(), learner="ppo", num_envs=1, discount=1, ppo=ppo)
-    logs = agent.training.buffer.logs()
+    logs = agent.trainer.buffer.logs()
     assert logs["rollout/reward_divisor"] == pytest.approx(divisor, abs=1e-3)

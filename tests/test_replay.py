@@ -21,18 +21,18 @@ def collect(envs, steps, mode=AutoresetMode.DISABLED, **settings):
     """Trains nothing, and gives the training state and each stack that a policy would have seen."""
     makers = [partial(Painter, name=index, **options) for index, options in enumerate(envs)]
     vector = partial(SyncVectorEnv, makers, copy=False, autoreset_mode=mode)
-    training = tiny_agent(vector, method="none", warmup_steps=10**9, **settings).training
+    trainer = tiny_agent(vector, method="none", warmup_steps=10**9, **settings).trainer
     seen = {}
-    with training.active():
+    with trainer.active():
         for _ in range(steps):
-            for stack in training.stepper.observation["pixels"]:
+            for stack in trainer.stepper.observation["pixels"]:
                 seen[read_paint(stack)[-1]] = stack.clone()
-            training.step()
+            trainer.step()
     return training, seen
 
 
 def sample(training, size=200):
-    batch = training.buffer.minibatch(size, MOMENTS)
+    batch = trainer.buffer.minibatch(size, MOMENTS)
     stacks = (batch.observations[moment]["pixels"] for moment in MOMENTS)
     return zip(*stacks, batch.reward.tolist(), batch.discount.tolist(), strict=True)
 
@@ -99,7 +99,7 @@ def test_autoreset_modes_give_the_same_transitions_and_counts(mode):
         for k, length in enumerate([1, 2, 6, 3])
         for t in range(length)
     }
-    tally = training.tally
+    tally = trainer.tally
     assert (tally.frames, tally.steps, tally.episodes) == (12, 12, 4)
     assert tally.recent_returns == [1, 3, 21, 6]
 
@@ -112,7 +112,7 @@ def test_actions_are_stored_with_the_frame_that_they_were_taken_from():
             taken[0, self.episode, self.time] = action.tolist()
             return super().step(action)
 
-    batch = tiny_agent(Recorder).learn(40).training.buffer.minibatch(100, ["now"])
+    batch = tiny_agent(Recorder).learn(40).trainer.buffer.minibatch(100, ["now"])
     for stack, action in zip(batch.observations["now"]["pixels"], batch.action, strict=True):
         assert action.tolist() == pytest.approx(taken[read_paint(stack)[-1]])
 

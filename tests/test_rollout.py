@@ -23,13 +23,13 @@ def painters(lengths, mode, terminates=False):
 
 def next_rollout(training):
     """Every minibatch of the next rollout, with nothing learnt from them."""
-    with training.active():
-        while not training.buffer.full:
-            training.step()
+    with trainer.active():
+        while not trainer.buffer.full:
+            trainer.step()
     minibatches = []
-    while training.buffer.full:
-        minibatches.append(training.buffer.minibatch(None, ["now", "next"]))
-        training.buffer.updated()
+    while trainer.buffer.full:
+        minibatches.append(trainer.buffer.minibatch(None, ["now", "next"]))
+        trainer.buffer.updated()
     return minibatches
 
 
@@ -51,7 +51,7 @@ def test_each_epoch_has_each_real_step_once_with_its_true_stacks_and_return(
     agent = tiny_agent(painters(lengths, mode, terminates), **PLAIN_PPO, **settings)
     found = []
     for rollouts in (1, 2, 3):
-        for batch in next_rollout(agent.training):
+        for batch in next_rollout(agent.trainer):
             assert len(batch.valid) == min(batch_size, steps * len(lengths))
             now, after = (batch.observations[moment]["pixels"] for moment in ("now", "next"))
             value, later = (agent.networks.learner.value({"pixels": x / 255}) for x in (now, after))
@@ -104,7 +104,7 @@ def test_the_reward_scale_is_the_deviation_of_the_returns_of_real_steps(script):
 
 def test_advantages_are_standardised_over_the_rollout():
     agent = tiny_agent(Beacon, **PLAIN_PPO, ppo={"epochs": 1})
-    advantages = torch.cat([batch.recorded["advantage"] for batch in next_rollout(agent.training)])
+    advantages = torch.cat([batch.recorded["advantage"] for batch in next_rollout(agent.trainer)])
     assert (advantages.mean(), advantages.std(correction=0)) == pytest.approx((0, 1), abs=1e-5)
 
 
@@ -117,7 +117,7 @@ def test_the_ratio_starts_at_one_in_every_rollout(env, precision):
 
 
 def test_the_env_and_objectives_get_the_clipped_action_and_the_loss_the_sample():
-    batch = ready_to_update(Beacon, **PLAIN_PPO).training.buffer.minibatch(None, [])
+    batch = ready_to_update(Beacon, **PLAIN_PPO).trainer.buffer.minibatch(None, [])
     assert batch.recorded["sample"].abs().max() > 1
     assert torch.equal(batch.action, batch.recorded["sample"].clamp(-1, 1))
 
@@ -135,8 +135,8 @@ def test_restarts_that_take_no_step_do_not_crowd_out_the_rollout(tmp_path):
     for _ in range(12):
         agent.save(file)
         agent = Agent.load(file, env, "cpu")
-        assert agent.training.tally.steps == 2
-    (batch,) = next_rollout(agent.training)
+        assert agent.trainer.tally.steps == 2
+    (batch,) = next_rollout(agent.trainer)
     stacks = batch.observations["now"]["pixels"]
     assert sorted(read_paint(stack)[-1][1] for stack in stacks) == [0, 0, 1, 1]
 

@@ -22,7 +22,6 @@ from unswayed.runs.folder import RunFolder
 from unswayed.training.evaluation import Evaluator
 from unswayed.training.interrupts import Interrupted
 from unswayed.training.threads import thread_share
-from unswayed.training.trainer import Training
 
 LOGGED = {"frames": 160, "eval_every": 60, "eval_episodes": 1, "replay_size": 50, "n_step": 2}
 

@@ -47,7 +47,7 @@ def moved_by_each_stage(**settings):
         return replace(stage, loss=loss)
 
     engine = agent.networks.engine(list(map(watched, agent.networks.stages())), agent.plan)
-    engine.update(agent.training.buffer.minibatch)
+    engine.update(agent.trainer.buffer.minibatch)
     snapshots.append(weights(agent))
     return {
         name: {part(key) for key in before if not torch.equal(before[key], after[key])}
@@ -218,7 +218,7 @@ def test_how_the_regularisers_combine_their_views(method, loss, monkeypatch):
 def views_read(**settings):
     """For each view of each stage, the clean frames and what the loss got."""
     agent, seen = ready_to_update(Beacon, **settings), {}
-    minibatch = agent.training.buffer.minibatch(16, ["now", "next"])
+    minibatch = agent.trainer.buffer.minibatch(16, ["now", "next"])
 
     def watched(stage):
         def loss(batch):
@@ -277,10 +277,10 @@ def test_soda_has_a_minibatch_of_its_own_in_every_second_update():
 
     def sample(size, moments):
         sizes.append(size)
-        return agent.training.buffer.minibatch(size, moments)
+        return agent.trainer.buffer.minibatch(size, moments)
 
     for _ in range(3):
-        agent.training.engine.update(sample)
+        agent.trainer.engine.update(sample)
     assert sizes == [24, None, None, 24, None]
 
 
@@ -298,11 +298,11 @@ def test_the_bandit_credits_the_last_arm_and_keeps_a_window_of_returns():
 
 def test_the_bandits_choice_is_what_the_penalty_reads():
     agent = ready_to_update(Beacon, method="ucb-drac", augmentation=("cutout", "shift"), shift=0)
-    engine, gaps = agent.training.engine, []
+    engine, gaps = agent.trainer.engine, []
     for kind in ("shift", "cutout"):
         agent.networks.method.memory["chosen"] = kind
         for _ in range(6):
-            engine.update(agent.training.buffer.minibatch)
+            engine.update(agent.trainer.buffer.minibatch)
         gaps.append(engine.logs()["drac/value"])
     assert gaps[0] == 0 < gaps[1]
 
@@ -379,7 +379,7 @@ def test_views_are_shared_between_stages_and_use_one_strong_kind_per_update():
     stages = [Stage("first", spy, [weight], 0.1, views), Stage("second", spy, [weight], 0.1, views)]
     engine = agent.networks.engine(stages, agent.plan)
     for _ in range(20):
-        engine.update(agent.training.buffer.minibatch)
+        engine.update(agent.trainer.buffer.minibatch)
     assert all(x["a"] is y["a"] for x, y in zip(batches[::2], batches[1::2], strict=True))
     convolved = {(bool(x["a"].min() < 0), bool(x["b"].min() < 0)) for x in batches}
     assert convolved == {(True, True), (False, False)}
@@ -393,7 +393,7 @@ def test_an_update_never_reads_a_tensor_so_it_can_be_captured(variant):
     networks = Networks(agent.spec, settings, plan, METHODS[settings.method])
     engine = networks.engine(networks.stages(), plan)
     for _ in range(10 if settings.method == "spd" else 2):
-        engine.update(agent.training.buffer.minibatch)
+        engine.update(agent.trainer.buffer.minibatch)
     networks.learner.explore({"pixels": torch.zeros(2, 9, 12, 12, device="meta")})
     with pytest.raises(NotImplementedError, match="meta"):
         engine.logs()

@@ -34,7 +34,6 @@ from unswayed.runs.logs import LogFiles
 from unswayed.sweeps.jobs import Job
 from unswayed.sweeps.worker import work
 from unswayed.training import interrupts
-from unswayed.training.trainer import Training
 
 FILE = "checkpoint.safetensors"
 PLAIN = {"method": "none", "log_every": 5, "engine": {"plain": True}}
@@ -78,7 +77,7 @@ def fail_on_call(monkeypatch, owner, name, number, error):
 
 def true_transitions(agent):
     """How many steps its buffer holds. Each must lead to the next frame of its episode."""
-    state = agent.training.buffer.state_dict()
+    state = agent.trainer.buffer.state_dict()
     paint = state["frames"]["camera"][:, :, :2, 0, 0].int()
     stepped = state["columns"]["stepped"][:-1]
     now, after = paint[:-1][stepped], paint[1:][stepped]
@@ -205,7 +204,7 @@ def test_a_half_done_step_replaces_no_checkpoint(owner, name, call, tmp_path, mo
 def test_an_env_that_fails_after_a_divergence_replaces_no_checkpoint(tmp_path):
     agent = tiny_agent(partial(Flaky, at=26, how="raise"), out=tmp_path, **PLAIN).learn(25)
     before = (tmp_path / FILE).read_bytes()
-    agent.training.buffer.state_dict()["columns"]["reward"].fill_(torch.inf)
+    agent.trainer.buffer.state_dict()["columns"]["reward"].fill_(torch.inf)
     with pytest.raises(UnswayedError, match="unplugged") as stop:
         agent.learn(10)
     assert "diverged" in stop.value.__notes__[0]

@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 __all__ = ["Agent", "Callback", "UnswayedError", "make"]
 
 # Imported on first use, so that `--help` does not wait for torch and `make` never loads it.
-_HOMES = {"Agent": "unswayed.agent", "Callback": "unswayed.training.callbacks", "make": "unswayed.envs.make"}
+_HOMES = {
+    "Agent": "unswayed.agent",
+    "Callback": "unswayed.training.callbacks",
+    "make": "unswayed.envs.make",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -83,7 +83,7 @@ class Agent:
                 self.settings, self._method = saved.config.settings, saved.method
             else:
                 named = settings_named(env, test_env, settings, sources)
-                self.settings = configure(named, sources, folder and folder.path)
+                self.settings = configure(named, sources, folder.path if folder else None)
                 self._method = find_method(self.settings)
                 saved = self._take_up(folder) if folder else None
             self._saved = saved
@@ -255,7 +255,7 @@ class Agent:
         """The policy's networks together with the method's."""
         if self._method is None:
             raise not_named("method", self.settings.method)
-        networks = Networks(self.policy, self.spec, self.settings, self._method)
+        networks = Networks(self.policy, self.settings, self._method)
         if self._saved:
             networks.load_weights(self._saved.weights, prefix="method.")
         return networks
@@ -303,7 +303,9 @@ class Agent:
             if condition.env != s.env or self._envs.fixed_size:
                 self._evaluator.prepare(condition, s.eval_episodes)  # Refuses what does not fit.
         if idle := [f"{name} (with {why})" for name, why in without_effect(s).items()]:
-            logging.getLogger("unswayed").warning("These settings have no effect: %s", ", ".join(idle))
+            logging.getLogger("unswayed").warning(
+                "These settings have no effect: %s", ", ".join(idle)
+            )
 
     def _player(self, adapt: bool) -> Player:
         deterministic = not self.conditions.family.samples_actions
@@ -315,7 +317,9 @@ class Agent:
         weights = self._saved.weights if self._saved else {}
         built = vars(self).get("networks", self.policy)
         seen = self.conditions.memory
-        return Snapshot(self.config(), self.spec, {**weights, **built.weights()}, self._adapts, seen)
+        return Snapshot(
+            self.config(), self.spec, {**weights, **built.weights()}, self._adapts, seen
+        )
 
     def _save_run(self) -> None:
         if self._folder:

@@ -1,10 +1,23 @@
-"""A trained policy as an ONNX file."""
+"""A trained agent as an ONNX file."""
 
-import os
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
-# ONNX Runtime reports its use to Microsoft, unless this is set before it starts.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+from unswayed.agent import Agent
+from unswayed.policies.onnx_file import write_onnx
 
-from unswayed.policies.onnx_file import export_policy
 
-__all__ = ["export_policy"]
+def export_policy(
+    agent: Agent, path: str | PathLike[str], camera_shape: Sequence[int] | None = None
+) -> dict[str, Any]:
+    """Writes the agent's deterministic policy as one ONNX file, and returns its metadata.
+
+    Args:
+        agent: It is left as it is.
+        path: A new file, or an earlier export.
+        camera_shape: Of one RGB frame as it will be given, such as (480, 640, 3). By default
+            the env's.
+    """
+    return write_onnx(Path(path).expanduser(), agent.policy, agent.config(), camera_shape)

@@ -10,10 +10,9 @@ from unswayed.analysis.records import Record
 from unswayed.analysis.saliency import action_map
 from unswayed.analysis.scenes import Scene, play
 from unswayed.envs.driving.weather import Climate
-from unswayed.envs.own.ids import is_built_in
+from unswayed.envs.ids import is_built_in
 from unswayed.errors import UnswayedError
 from unswayed.own_code import is_own
-from unswayed.policies.inference import on_bytes
 from unswayed.scenery.backgrounds import Background
 from unswayed.training.threads import thread_share
 

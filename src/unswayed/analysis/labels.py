@@ -14,7 +14,7 @@ from unswayed.analysis.defaults import recorded
 from unswayed.analysis.protocol import protocol_of, trained_on
 from unswayed.analysis.records import Record, dotted
 from unswayed.envs import scenery_of
-from unswayed.envs.own.ids import is_built_in
+from unswayed.envs.ids import is_built_in
 from unswayed.settings.presets import PRESETS, preset_layers
 
 NOT_OF_A_ROW = {

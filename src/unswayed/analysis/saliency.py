@@ -9,7 +9,6 @@ from scipy.ndimage import gaussian_filter
 from unswayed.agent import Agent
 from unswayed.learners.ppo import PPO
 from unswayed.nn.observations import Observation
-from unswayed.policies.inference import on_bytes
 
 PATCHES = 144
 

@@ -8,7 +8,7 @@ import numpy as np
 from unswayed.agent import Agent
 from unswayed.policies.inference import Policy
 from unswayed.seeding import derive_seed
-from unswayed.training.stepping import Stepper
+from unswayed.training.stepper import Stepper
 
 EPISODES, STEPS = 8, (3, 8, 16, 28)
 """The states are those of each episode after so many steps."""

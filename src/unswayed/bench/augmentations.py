@@ -6,11 +6,13 @@ from importlib.util import find_spec
 import torch
 
 from unswayed.bench.timing import Measured, time_calls
-from unswayed.engine.hardware import EngineSettings, Plan, keep_freed_memory
+from unswayed.engine.hardware import Plan, keep_freed_memory
 from unswayed.engine.views import ViewMaker
 from unswayed.errors import UnswayedError
 from unswayed.nn.augmentations import augmentations
-from unswayed.objectives.spd import SPD, SPDSettings
+from unswayed.objectives.spd import SPD
+from unswayed.settings.learners import EngineSettings
+from unswayed.settings.methods import SPDSettings
 
 BATCH, FRAMES, SIZE = 128, 3, 84
 
@@ -18,7 +20,7 @@ BATCH, FRAMES, SIZE = 128, 3, 84
 def ours(device: str, rounds: int) -> Measured:
     stacks = {"camera": _stacks(device)}
     plan = Plan.choose(EngineSettings(), torch.device(device), BATCH * FRAMES * SIZE**2, False)
-    maker = ViewMaker(plan, augmentations((4, 4), SPD.grayscale_probability))
+    maker = ViewMaker(plan, augmentations((4, 4), SPD.grayscale_probability), stacks)
     if device == "cpu":
         keep_freed_memory()
 

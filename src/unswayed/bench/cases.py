@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from unswayed.bench import augmentations, control, highway, report, updates, whole_runs
 from unswayed.bench.timing import Measured
 from unswayed.bench.workloads import CONTROL, PROCGEN, Workload
-from unswayed.settings.resolution import resolve
+from unswayed.envs.families import settings_for
 from unswayed.training.methods import METHODS
 
 Part = Literal[
@@ -100,7 +100,7 @@ def cases(part: Part, device: str, rounds: int) -> Iterator[Case]:
             for run in SHORT_RUNS:
                 yield from _short_run(run | {"device": device, "eval_episodes": 2}, rounds)
         case "overheads":
-            yield Case("default run", partial(whole_runs.overheads, device, {}))
+            yield Case("default run", partial(whole_runs.overheads, device))
         case "long":
             yield Case("step of a long run", partial(whole_runs.long_run, device))
         case "report":
@@ -110,7 +110,7 @@ def cases(part: Part, device: str, rounds: int) -> Iterator[Case]:
 
 
 def _short_run(settings: dict[str, Any], rounds: int) -> Iterator[Case]:
-    s = resolve(settings)
+    s = settings_for(settings)
     plain = partial(whole_runs.command, settings | {"engine.plain": True}, rounds)
     for way, run in (("command", whole_runs.command), ("Agent", whole_runs.python)):
         name = f"run of {s.method} with {s.learner}, {s.env}, {way}"

@@ -9,7 +9,7 @@ ENV = "dmc/walker-walk"
 
 
 def ours(rounds: int) -> Measured:
-    from unswayed.envs import make
+    from unswayed.envs.make import make
 
     env, rng = make(ENV, "simple"), np.random.default_rng(0)
     env.reset(seed=0)

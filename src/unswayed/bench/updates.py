@@ -11,9 +11,10 @@ from unswayed.agent import Agent
 from unswayed.bench.floor import Cost
 from unswayed.bench.timing import Measured, time_calls
 from unswayed.bench.workloads import CONTROL, PROCGEN, PROCGEN_BATCH_ON_CPU, Workload
-from unswayed.engine.hardware import EngineSettings, Plan
+from unswayed.engine.hardware import Plan
 from unswayed.errors import UnswayedError
 from unswayed.nn.encoders import Convolutions, EncoderSettings
+from unswayed.settings.learners import EngineSettings
 
 
 def update(work: Workload, device: str, rounds: int, plain: bool = False) -> Measured:
@@ -44,33 +45,33 @@ def procgen(method: str, device: str, rounds: int, plain: bool = False) -> Measu
     size = {"batch_size": PROCGEN_BATCH_ON_CPU, "ppo": {"rollout_steps": 4}}
     settings = {"preset": "paper", "method": method, "device": device, "engine": {"plain": plain}}
     agent = Agent(PROCGEN, **settings, **(size if device == "cpu" else {}))  # type: ignore[arg-type]
-    training = agent.training
+    trainer = agent.trainer
 
     def rollout() -> None:
-        while not training.buffer.full:
-            training.step()
-        while training.buffer.full:
-            training.step()
+        while not trainer.buffer.full:
+            trainer.step()
+        while trainer.buffer.full:
+            trainer.step()
 
-    with training.active():
+    with trainer.active():
         rollout()
-        before = training.tally.steps
+        before = trainer.tally.steps
         seconds = time_calls(rollout, 1, rounds, device)
-    rate = (training.tally.steps - before) / sum(seconds)
+    rate = (trainer.tally.steps - before) / sum(seconds)
     return Measured(seconds, {} if plain else {"steps/s": rate})
 
 
 def time_updates(agent: Agent, rounds: int, whole_step: bool = False) -> Measured:
     """The plain path also counts what an update costs."""
-    training, plan = agent.training, agent.plan
-    buffer, engine = training.buffer, training.engine
+    trainer, plan = agent.trainer, agent.plan
+    buffer, engine = trainer.buffer, trainer.engine
     on_gpu = plan.device.type == "cuda"
     # Even, as some stages step in every second update.
     calls = (40 if plan.tuned else 10) if on_gpu else 2
-    call = training.step if whole_step else partial(engine.update, buffer.minibatch)
-    with training.active():
-        while not buffer.full and buffer.updates_due(training.tally.steps) < 1:
-            training.step()
+    call = trainer.step if whole_step else partial(engine.update, buffer.minibatch)
+    with trainer.active():
+        while not buffer.full and trainer.schedule.updates_due(trainer.tally.steps) < 1:
+            trainer.step()
         # The very updates that are timed, as each kind is compiled and recorded when it comes up.
         kinds = max(len(view.strong) for s in engine.stages.values() for view in s.views.values())
         varied = plan.replayed or (plan.compiled and kinds > 1)

@@ -42,7 +42,7 @@ def exit_after_first_update() -> None:
     Buffer.updated = lambda self: os._exit(0)  # type: ignore[method-assign]
 
 
-def overheads(device: str, settings: Mapping[str, Any]) -> Measured:
+def overheads(device: str) -> Measured:
     """One run, and the share of it that goes to evaluation and checkpoints."""
     from unswayed.agent import Agent
     from unswayed.training.evaluation import Evaluator
@@ -61,7 +61,7 @@ def overheads(device: str, settings: Mapping[str, Any]) -> Measured:
     Evaluator.__call__ = counted(Evaluator.__call__, "evaluation %")  # type: ignore[method-assign]
     Agent.save = counted(Agent.save, "checkpoints %")  # type: ignore[method-assign]
     with TemporaryDirectory() as folder:
-        (seconds,) = time_calls(lambda: Agent(device=device, out=folder, **settings).learn(), 1, 1)
+        (seconds,) = time_calls(lambda: Agent(device=device, out=folder).learn(), 1, 1)
     return Measured([seconds], {name: 100 * part / seconds for name, part in spent.items()})
 
 
@@ -83,7 +83,7 @@ def long_run(device: str, replay_size: int = 5000) -> Measured:
         "MB after two replays": megabytes[1],
         "MB after ten": megabytes[-1],
         "last step / second": seconds[-1] / seconds[1],
-        "GB per 100,000 steps": agent.training.buffer.nbytes / replay_size / 1e4,
+        "GB per 100,000 steps": agent.trainer.buffer.nbytes / replay_size / 1e4,
     }
     return Measured(seconds[1:], figures)
 

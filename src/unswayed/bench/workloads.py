@@ -8,8 +8,8 @@ import gymnasium as gym
 import numpy as np
 
 from unswayed.agent import Agent
+from unswayed.envs.families import settings_for
 from unswayed.settings.fields import Settings
-from unswayed.settings.resolution import resolve
 
 CONTROL, PROCGEN = "dmc/walker-walk", "procgen/starpilot"
 PROCGEN_BATCH_ON_CPU = 256
@@ -49,12 +49,12 @@ class Workload(NamedTuple):
         if self.env == PROCGEN and device == "cpu":
             named["batch_size"] = PROCGEN_BATCH_ON_CPU
         # Just enough experience for one minibatch.
-        ppo = {"ppo": {"rollout_steps": resolve(named).batch_size // 32}}
+        ppo = {"ppo": {"rollout_steps": settings_for(named).batch_size // 32}}
         replay = {"warmup_steps": 256, "replay_size": 1000}
         small = {"num_envs": 32, **(ppo if self.learner == "ppo" else replay)}
-        return resolve(named, small, self.changes, changes)
+        return settings_for(named, small, self.changes, changes)
 
     def agent(self, device: str, **changes: Any) -> Agent:
         settings = self.settings(device, **changes)
-        values = settings.model_dump(exclude={"env", "background"})
+        values = settings.model_dump(exclude={"env", "background", "test_background"})
         return Agent(partial(Noise, settings, cameras=self.cameras), **values)

@@ -11,6 +11,7 @@ from unswayed.checking.findings import Finding
 from unswayed.checking.minibatches import MadeUp
 from unswayed.engine.engine import Sampler
 from unswayed.engine.hardware import Plan
+from unswayed.policies.policy import Policy
 from unswayed.training.networks import Networks
 from unswayed.training.randomness import RandomStream
 
@@ -59,7 +60,8 @@ def disagreement(agent: Agent) -> dict[str, float]:
 
 class _Side:
     def __init__(self, agent: Agent, plan: Plan) -> None:
-        self.networks = Networks(agent.spec, agent.settings, plan, type(agent.networks.method))
+        policy = Policy(agent.spec, agent.settings, plan)
+        self.networks = Networks(policy, agent.settings, type(agent.networks.method))
         self.engine = self.networks.engine(self.networks.stages(), plan)
 
     def update(self, sample: Sampler) -> dict[str, Tensor]:

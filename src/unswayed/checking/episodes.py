@@ -13,7 +13,7 @@ from unswayed.checking.findings import Finding
 from unswayed.checking.playing import play
 from unswayed.nn.observations import Spec
 from unswayed.settings.fields import Settings
-from unswayed.training.stepping import Stepper
+from unswayed.training.stepper import Stepper
 
 FEWEST_STEPS, MOST_SECONDS = 50, 30
 REPEATED_STEPS = 10
@@ -42,7 +42,7 @@ class Record:
             record.frames.append(int(step.frames.sum()))
             record.rewards.append(step.reward.tolist())
             for name, part in step.arrival.items():
-                record.digests[name].append(zlib.crc32(part.numpy().tobytes()))
+                record.digests[name].append(zlib.crc32(part.cpu().numpy().tobytes()))
                 record.spans[name] += [part.min().item(), part.max().item()]
             if record.first_end is None and step.ended.any():
                 record.first_end = count
@@ -53,7 +53,7 @@ class Record:
         return record
 
 
-def check_inputs(record: Record, spec: Spec) -> Iterator[Finding]:
+def check_inputs(record: Record, spec: Spec, s: Settings) -> Iterator[Finding]:
     steps = len(record.seconds)
     for name, span in record.spans.items():
         low, high, still = min(span), max(span), len(set(record.digests[name])) == 1
@@ -67,8 +67,8 @@ def check_inputs(record: Record, spec: Spec) -> Iterator[Finding]:
             yield Finding(check, "warning", f"{name} never changed in {steps} steps", fix)
         elif still:
             yield Finding(check, "note", f"{name} never changed in {steps} steps")
-        elif name in spec.vectors and max(-low, high) > LARGE_READING:
-            fix = "The networks read it as it is. Scale it to about 1."
+        elif name in spec.vectors and not s.normalise_readings and max(-low, high) > LARGE_READING:
+            fix = "The networks read it as it is. Scale it, or give --normalise-readings."
             yield Finding(check, "warning", f"{name} ranged from {low:.3g} to {high:.3g}", fix)
         else:
             yield Finding(check, "ok", f"{name} changes, from {low:.3g} to {high:.3g}")

@@ -8,7 +8,7 @@ from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Moment, Transitions
 from unswayed.learners.base import Learner
 from unswayed.nn.observations import Observation, Spec
-from unswayed.policies.inference import on_bytes
+from unswayed.policies.forward import forward_pass
 from unswayed.training.randomness import RandomStream
 
 
@@ -17,7 +17,7 @@ class MadeUp:
 
     def __init__(self, spec: Spec, batch_size: int, learner: Learner, plan: Plan) -> None:
         self._spec, self._batch_size, self._device = spec, batch_size, plan.device
-        self._explore = on_bytes(learner.explore, plan)
+        self._explore = forward_pass(learner.explore, spec, plan)
         self._generator = torch.Generator().manual_seed(0)
         self._acting = RandomStream(plan.device, seed=0)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from unswayed.nn.observations import Spec
 from unswayed.seeding import derive_seed
-from unswayed.training.stepping import Step, Stepper
+from unswayed.training.stepper import Step, Stepper
 
 
 def play(stepper: Stepper, spec: Spec, seed: int, number: int = 0) -> Iterator[Step]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any, get_args
+from typing import get_args
 
 import torch
 
@@ -11,11 +11,12 @@ from unswayed.agent import Agent
 from unswayed.checking.playing import play
 from unswayed.checking.sheet import Rows
 from unswayed.engine.stages import View
-from unswayed.settings.methods import AugmentationKind
+from unswayed.envs.conditions import Condition
 from unswayed.nn.observations import Observation
 from unswayed.seeding import derive_seed
+from unswayed.settings.methods import AugmentationKind
 from unswayed.training.randomness import RandomStream
-from unswayed.training.stepping import Stepper
+from unswayed.training.stepper import Stepper
 
 STEPS_APART = 8
 """Each episode is shown this much later than the one before."""
@@ -46,9 +47,9 @@ def preview(agent: Agent, episodes: int, every_kind: bool = False) -> dict[str, 
     return sections
 
 
-def _stacks(agent: Agent, condition: Any, episodes: int) -> Observation:
+def _stacks(agent: Agent, condition: Condition, episodes: int) -> Observation:
     """Each camera's stack at one moment of each episode. One env plays them, as CARLA has one."""
-    stepper = Stepper(agent.conditions.for_evaluation(condition, 1, "cpu"), agent.spec)
+    stepper = Stepper(agent.conditions.for_evaluation(condition, 1, "cpu"), agent.policy.spec)
     moments = []
     for episode in range(episodes):
         steps = play(stepper, agent.spec, agent.settings.seed, episode)
@@ -58,7 +59,9 @@ def _stacks(agent: Agent, condition: Any, episodes: int) -> Observation:
                 break
             moment = stepper.observation
         moments.append(moment)
-    return {name: torch.stack([each[name][0] for each in moments]) for name in agent.spec.cameras}
+    return {
+        name: torch.stack([each[name][0] for each in moments]).cpu() for name in agent.spec.cameras
+    }
 
 
 def _used_views(agent: Agent) -> Iterator[tuple[str, View]]:

@@ -9,11 +9,12 @@ from unswayed.agent import Agent
 from unswayed.checking.agreement import check_agreement
 from unswayed.checking.episodes import Record, check_episodes, check_inputs, check_seeding
 from unswayed.checking.findings import Finding, Level, guarded, in_bytes
+from unswayed.envs.conditions import Condition
 from unswayed.nn.observations import Spec
-from unswayed.runs.conditions import Condition
 from unswayed.runs.folder import RunFolder
 from unswayed.settings.fields import Settings
-from unswayed.training.stepping import Stepper
+from unswayed.training.configuration import check_resumable
+from unswayed.training.stepper import Stepper
 
 
 def check_run(settings: Settings, out: Path, most_steps: int) -> Iterator[Finding]:
@@ -37,7 +38,7 @@ def check_run(settings: Settings, out: Path, most_steps: int) -> Iterator[Findin
 
 def _spaces(spec: Spec) -> Iterator[Finding]:
     for name in (*spec.cameras, *spec.vectors):
-        form = spec.input(name)
+        form = spec.inputs[name]
         found = f"{name}, {form.dtype} {tuple(form.shape)}, is read as "
         if name in spec.cameras:
             kind = {"depth": "depth", "image": "grey" if form.channel_count == 1 else "colour"}
@@ -53,30 +54,32 @@ def _spaces(spec: Spec) -> Iterator[Finding]:
 
 def _buffer(agent: Agent) -> Iterator[Finding]:
     """A buffer refuses what does not fit, and on a CPU it takes no memory until it is filled."""
-    buffer = agent.training.buffer
+    buffer = agent.trainer.buffer
     found = f"the {buffer.name} takes up to {in_bytes(buffer.nbytes)}, and fits on {buffer.device}"
     yield Finding("learning", "ok", found)
 
 
 def _play(agent: Agent, trains: bool, most_steps: int) -> Iterator[Finding]:
     spec, s = agent.spec, agent.settings
-    stepper = agent.training.stepper if trains else Stepper(agent.conditions.for_training(), spec)
+    stepper = agent.trainer.stepper if trains else Stepper(agent.conditions.for_training(), spec)
     record = Record.of(stepper, spec, s.seed, most_steps)
-    yield from check_inputs(record, spec)
+    yield from check_inputs(record, spec, s)
     yield from check_episodes(record, s)
     yield from check_seeding(record, stepper, spec, s.seed)
 
 
 def _evaluation(agent: Agent, condition: Condition) -> Iterator[Finding]:
     envs = agent.conditions.for_evaluation(condition, 1, str(agent.plan.device))
-    Record.of(Stepper(envs, agent.spec), agent.spec, agent.settings.seed, most_steps=2)
+    spec = agent.policy.spec
+    Record.of(Stepper(envs, spec), spec, agent.settings.seed, most_steps=2)
     remark = agent.remarks[condition.name]
     yield Finding("evaluation", "ok", f"{condition.name} ({remark}) loads and steps")
 
 
 def _folder(agent: Agent, out: Path, trains: bool) -> Iterator[Finding]:
-    folder = RunFolder(out, agent.settings)
-    folder.check()
+    folder = RunFolder(out)
+    check_resumable(folder, agent.settings)
+    folder.check_trainable()
     nearest = next(path for path in (out, *out.parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         yield Finding("folder", "problem", f"cannot write to {nearest}", "Choose another --out.")
@@ -85,7 +88,7 @@ def _folder(agent: Agent, out: Path, trains: bool) -> Iterator[Finding]:
     yield Finding("folder", "ok", f"{out} {state}")
     # Weights and Adam's two moments are certain. A short run fills only part of its buffer.
     weights = sum(tensor.nbytes for tensor in agent.networks.weights().values())
-    most = 3 * weights + (agent.training.buffer.nbytes if trains else 0)
+    most = 3 * weights + (agent.trainer.buffer.nbytes if trains else 0)
     free = shutil.disk_usage(nearest).free
     found = f"{in_bytes(free)} free, and a checkpoint takes up to about {in_bytes(most)}"
     if free > 2 * most:

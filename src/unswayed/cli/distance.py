@@ -13,8 +13,8 @@ from rich.text import Text
 from unswayed.agent import Agent
 from unswayed.analysis.latent_distance import latent_distances
 from unswayed.cli.flags import JsonFlag, server
-from unswayed.envs import scenery_of
 from unswayed.envs.driving import open_simulator
+from unswayed.envs.driving.family import Driving
 from unswayed.envs.driving.weather import TRAINING_WEATHER, Climate
 from unswayed.errors import UnswayedError
 
@@ -57,7 +57,7 @@ def distance(
     agents = [Agent.load(run, device=device, encoder=encoder, carla=carla) for run in runs]
     s = agents[0].settings
     for run, agent in zip(runs, agents, strict=True):
-        if scenery_of(agent.settings.env) != "weather" or agent.settings.env != s.env:
+        if not isinstance(agent.conditions.family, Driving) or agent.settings.env != s.env:
             raise UnswayedError(
                 f"the runs must be of one driving env, and {run} is of {agent.settings.env}"
             )

@@ -8,7 +8,6 @@ import tyro
 
 from unswayed.agent import Agent
 from unswayed.cli.flags import JsonFlag, server
-from unswayed.envs.driving.task import mean_summary
 from unswayed.errors import UnswayedError
 from unswayed.runs.pictures import check_clip_path, write_clip
 
@@ -20,6 +19,7 @@ def evaluate(
     background: str | None = None,
     levels: str | None = None,
     weather: str | None = None,
+    scenery: str | None = None,
     episodes: int | None = None,
     video: Path | None = None,
     adapt: bool = True,
@@ -33,12 +33,13 @@ def evaluate(
     """Score a trained agent. The run's folder is left as it is.
 
     Args:
-        run: A run folder or a checkpoint file.
+        run: A run folder, a checkpoint or a policy file.
         env: Another env to score it on, or the run's own, if its name imports code.
         background: none, simple, photos, or a video, an image or a folder. By default the one
             that the agent trained on.
         levels: On Procgen: train (the default), validation, test or full.
         weather: In driving: changing, dbc, clear, dusk or storm. By default that of training.
+        scenery: Any of those three, whichever the env takes.
         episodes: By default as many as in the run's own evaluations.
         video: A new file for a clip of the first episodes.
         adapt: Whether a method that adapts within an episode, as PAD does, may do so.
@@ -56,11 +57,16 @@ def evaluate(
     carla = server(carla_host, carla_port)
     with Agent.load(run, device=device, method=method, encoder=encoder, carla=carla) as agent:
         result = agent.evaluate(
-            background, episodes, env=env, levels=levels, weather=weather, adapt=adapt
+            background,
+            episodes,
+            env=env,
+            levels=levels,
+            weather=weather,
+            scenery=scenery,
+            adapt=adapt,
         )
     cut = sum("cut" in summary for summary in result.summaries)
-    told = [summary for summary in result.summaries if summary and "cut" not in summary]
-    driving = {"episodes": result.summaries} if told else {}
+    summaries = {"episodes": result.summaries} if result.means else {}
     if as_json:
         about = {"env": agent.settings.env, "frames": agent.frames, "condition": result.condition}
         scores = {"mean_return": result.mean_return, "returns": result.returns}
@@ -69,7 +75,7 @@ def evaluate(
                 about
                 | {"exposure": result.exposure, "adapted": result.adapted, "cut": cut}
                 | scores
-                | driving
+                | summaries
             )
         )
     else:
@@ -81,10 +87,10 @@ def evaluate(
         )
         if cut:
             print(f"{cut} of them had not ended, and were cut. The setting eval_steps says when.")
-        if driving:
-            print(", ".join(f"{k} {mean:.3g}" for k, mean in mean_summary(told).items()))
+        if result.means:
+            print(", ".join(f"{k.rpartition('/')[2]} {v:.3g}" for k, v in result.means.items()))
     if video:
-        write_clip(video, result)
+        write_clip(video, result.clip, result.fps)
 
 
 def main(arguments: list[str]) -> None:

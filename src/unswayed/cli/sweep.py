@@ -54,6 +54,8 @@ def sweep(
             raise UnswayedError(f"{flag} is for --backend {' or '.join(backends)}")
     grid = read_sweep(file.expanduser(), out)
     jobs = plan(grid)
+    for name, twin in grid.twins.items():
+        print(f"Leaving out {name}. It differs from {twin} only in settings that have no effect.")
     missing = [job for job in jobs if not job.finished()]
     if dry_run:
         queued = Slurm(missing, grid.slurm).queued() if missing and backend == "slurm" else set()

@@ -1,44 +1,43 @@
 """`unswayed train`"""
 
-import argparse
-import sys
-from collections.abc import Mapping
-from contextlib import redirect_stderr
-from io import StringIO
+from contextlib import closing
 from pathlib import Path
 from statistics import fmean, pstdev
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import tyro
-from pydantic import ValidationError
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from unswayed.agent import Agent
-from unswayed.envs import scenery_of
-from unswayed.envs.driving.weather import TRAINING_WEATHER
-from unswayed.envs.own.ids import EnvId, is_built_in, label_of
-from unswayed.runs.checkpoint import FILE_NAME
+from unswayed.cli.settings_flags import Parser, add_flags, parse_flags
+from unswayed.envs.conditions import Conditions
+from unswayed.envs.families import family_of, settings_for
+from unswayed.envs.ids import label_of
+from unswayed.envs.own.naming import add_training_env
+from unswayed.envs.own.sources import Sources
+from unswayed.runs.header import FILE_NAME, POLICY_NAME
 from unswayed.runs.logs import latest_returns
 from unswayed.scenery.backgrounds import Background
-from unswayed.settings.fields import LISTS, Settings, explain
-from unswayed.settings.resolution import read_settings_file, resolve_as_new, resumed
+from unswayed.settings.fields import Settings
+from unswayed.settings.resolution import merge, read_settings_file
+from unswayed.training.configuration import configure
 from unswayed.training.interrupts import Interrupted
 
-DECIDING = ("env", "preset", "method", "learner", "start_from", "background", "weather", "seed")
-"""Flags that the defaults of the others, or the folder to find those in, depend on."""
-BY_KEY = ("read_as", "value_range")
+if TYPE_CHECKING:
+    from unswayed.agent import Agent
 
 
 def main(arguments: list[str]) -> None:
-    settings, out = parse(arguments)
-    with Agent(**settings.model_dump(), out=out) as agent:
-        train(agent, out)
+    with closing(Sources()) as sources:
+        settings, out = parse(arguments, sources)
+        from unswayed.agent import Agent  # Torch loads only once the flags are known to be sound.
+
+        with Agent(**settings.model_dump(), out=out, sources=sources) as agent:
+            train(agent, out)
 
 
-def train(agent: Agent, out: Path) -> None:
+def train(agent: "Agent", out: Path) -> None:
     settings = agent.settings
     if agent.finished:
         print(f"{out} is finished, at {agent.frames:,} frames.")
@@ -56,104 +55,76 @@ def train(agent: Agent, out: Path) -> None:
         print("Some evaluation episodes had not ended, and were cut. --eval-steps says when.")
     if not agent.history["train"][-1]["updates"]:
         print("Nothing was learnt: the budget ended before the first update. Raise --frames.")
-    print(f"The curve, clips, logs and checkpoint are in {out}")
+    print(f"The curve, clips, logs, checkpoint and policy are in {out}")
 
 
-def parse(arguments: list[str]) -> tuple[Settings, Path]:
-    # The defaults of the other flags depend on these, so they are read first.
-    early = argparse.ArgumentParser("unswayed train", add_help=False, allow_abbrev=False)
-    for name in (*DECIDING, *LISTS, *BY_KEY):
-        spellings = {f"--{name}", f"--{name.replace('_', '-')}"}
-        many: dict[str, Any] = {"nargs": "*", "action": "extend"} if name not in DECIDING else {}
-        early.add_argument(*spellings, dest=name, **many)
-    early.add_argument("--encoder.kind", dest="encoder", type=lambda kind: {"kind": kind})
-    early.add_argument("--config", type=Path)
-    early.add_argument("--out", type=Path)
-    flags = vars(early.parse_known_args(arguments)[0])
-    file, folder = flags.pop("config"), flags.pop("out")
-    for name in BY_KEY:
-        if words := flags.pop(name):  # Given again in one piece, as tyro keeps only the last.
-            arguments = [*arguments, f"--{name}", *words]
-    flags = {name: value for name, value in flags.items() if value is not None}
-    named = (read_settings_file(file.expanduser()) if file else {}) | flags
-    if not folder and named.get("start_from"):
-        folder = tuning_folder(named)
-    folder = folder and folder.expanduser()
-
-    def over(saved: Mapping[str, Any]) -> Settings:
-        return with_flags(resolve_as_new(saved, named, out=folder), arguments)
-
-    new = over({})
-    out = folder or default_folder(new)
-    if not (folder or "weather" in named or out.exists()):
+def parse(arguments: list[str], sources: Sources | None = None) -> tuple[Settings, Path]:
+    """Returns the run's settings and its folder. An env that it opens stays open in `sources`."""
+    if sources is None:
+        with closing(Sources()) as own:
+            return parse(arguments, own)
+    named, flags = parse_flags(_parser(), arguments)
+    named = merge(read_settings_file(flags.config.expanduser()) if flags.config else {}, named)
+    if flags.help:
+        _parser(settings_for(named)).print_help()
+        raise SystemExit(0)
+    if isinstance(env := named.get("env"), str):
+        add_training_env(env, sources)
+    if flags.out:
+        out = flags.out.expanduser()
+    elif named.get("start_from"):
+        out = tuning_folder(named)
+    else:
+        out = default_folder(new := configure(named, sources))
         # A run may have begun before its preset named a weather.
-        earlier = default_folder(new.model_copy(update={"weather": None}))
-        out = earlier if earlier.exists() else out
-    return resumed(new, out, over), out
+        earlier = default_folder(new.model_copy(update={"weather": named.get("weather")}))
+        out = earlier if earlier.exists() and not out.exists() else out
+    return configure(named, sources, out), out
 
 
-def with_flags(defaults: Settings, arguments: list[str]) -> Settings:
-    def command(
-        out: Path | None = None,
-        config: Path | None = None,
-        settings: Annotated[Settings, tyro.conf.arg(name="")] = defaults,
-    ) -> Settings:
-        """Train an agent. The same command on the same folder resumes.
-
-        Args:
-            out: The run folder. By default one under runs/, named after the main settings.
-            config: A TOML file of settings. It overrides the preset, and flags override it.
-        """
-        settled = {name: getattr(defaults, name) for name in (*LISTS, "start_from")}
-        return settings.model_copy(update=settled)
-
-    # A group of settings is built within tyro, which would draw a box around pydantic's words.
-    said = StringIO()
-    try:
-        with redirect_stderr(said):
-            return tyro.cli(command, args=arguments, prog="unswayed train")
-    except (ValidationError, SystemExit) as stop:
-        cause: BaseException | None = stop
-        while cause and not isinstance(cause, ValidationError):
-            cause = cause.__context__
-        if not isinstance(cause, ValidationError):
-            sys.stderr.write(said.getvalue())
-            raise
-        groups = {type(group).__name__: f"{name}." for name, group in defaults}
-        raise explain(cause, prefix=groups.get(cause.title, "")) from None
+def _parser(shown: Settings | None = None) -> Parser:
+    parser = Parser(
+        "unswayed train",
+        usage="%(prog)s [OPTIONS]",
+        description="Train an agent. The same command on the same folder resumes.",
+        add_help=False,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("-h", "--help", action="store_true", help="Show this, with the values of the named preset.")
+    add("--out", type=Path, metavar="FOLDER", help="The run folder. By default one under runs/.")
+    add(
+        "--config", type=Path, metavar="FILE", help="A TOML file of settings, which flags override."
+    )
+    add_flags(parser, shown)
+    return parser
 
 
 def tuning_folder(named: dict[str, Any]) -> Path:
-    """Named after what was asked for alone, so that it is found again once the source is gone."""
+    """Is named after what was asked for alone, so that it is found again once the source is gone."""
     source = Path(str(named["start_from"])).expanduser().resolve()
-    source = source.parent if source.name == FILE_NAME else source
+    source = source.parent if source.name in (FILE_NAME, POLICY_NAME) else source
     words = {
-        "env": _env_label,
+        "env": lambda env: family_of(env).env_label(env),
+        **dict.fromkeys(("preset", "method", "learner"), label_of),
         "background": lambda text: Background.parse(text).name,
+        "weather": label_of,
         "seed": lambda seed: f"seed{seed}",
     }
-    asked = [name for name in DECIDING if name in named and name != "start_from"]
-    parts = [words.get(name, label_of)(str(named[name])) for name in asked]
+    parts = [word(str(named[name])) for name, word in words.items() if name in named]
     return Path("runs", "-".join([source.name.removesuffix(".safetensors"), "tuned", *parts]))
 
 
-def _env_label(env_id: str) -> str:
-    return label_of(env_id) if is_built_in(env_id) else EnvId.parse(env_id).label
-
-
 def default_folder(s: Settings) -> Path:
-    learner = [] if s.learner == "sac" else [s.learner]
-    names = {
-        "background": [Background.parse(s.background).name],
-        "weather": [s.weather or TRAINING_WEATHER],
-    }
-    scenery = names.get(scenery_of(s.env), [])
+    conditions, learner = Conditions(s), [] if s.learner == "sac" else [s.learner]
+    family, seen = conditions.family, conditions.seen
+    scenery = [seen.name] if family.training_on(seen.scenery) else []
     method = s.method.rpartition(":")[2]
-    parts = [_env_label(s.env), method, *s.augmentation, *learner, s.preset, *scenery]
+    parts = [family.env_label(s.env), method, *s.augmentation, *learner, s.preset, *scenery]
     return Path("runs", "-".join([*parts, f"seed{s.seed}"]))
 
 
-def print_returns(agent: Agent) -> None:
+def print_returns(agent: "Agent") -> None:
     table = Table("condition", "", "return", "deviation", "episodes", box=box.SIMPLE_HEAD)
     for column in table.columns[2:]:
         column.justify = "right"

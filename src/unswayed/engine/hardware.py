@@ -11,20 +11,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from unswayed.settings.learners import EngineSettings
 import torch
 
 from unswayed.errors import UnswayedError
-from unswayed.settings.section import Section
+from unswayed.settings.learners import EngineSettings
 
 COMPILE_ON_CPU_FROM = 500_000
 """Pixels in a minibatch. The rule ignores the budget, so that a longer one changes no rounding."""
 WINOGRAD_THREADS = 4
 """Its workers share the interpreter lock, so many cores are left to direct convolution."""
-
-
 
 
 @dataclass(frozen=True)
@@ -119,7 +116,8 @@ class Plan:
         """Sets cuDNN and cuBLAS up for this plan, and then puts the program's own settings back."""
         cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
         # Torch has two interfaces for this. Only one is always safe to read, and one to write.
-        rounded = [each.fp32_precision == "tf32" for each in (cudnn.conv, matmul)]
+        libraries: Any = cudnn.conv, matmul  # type: ignore[attr-defined]
+        rounded = [each.fp32_precision == "tf32" for each in libraries]
         timed = cudnn.benchmark
         # Beside bfloat16, TF32's rounding is small. A plan in float32 gets all of its bits.
         cudnn.allow_tf32 = matmul.allow_tf32 = self.dtype != torch.float32

@@ -24,7 +24,9 @@ def scaled(
 class ViewMaker:
     """Only cameras are augmented. Vectors pass through."""
 
-    def __init__(self, plan: Plan, augmentations: Mapping[str, Augmentation], cameras: Collection[str]) -> None:
+    def __init__(
+        self, plan: Plan, augmentations: Mapping[str, Augmentation], cameras: Collection[str]
+    ) -> None:
         self._plan, self._augmentations, self._cameras = plan, augmentations, cameras
         self._augment = plan.compile(_augment)
         # Compiled CPU loops load bytes slowly. On a GPU each of these becomes one kernel.
@@ -53,7 +55,9 @@ class ViewMaker:
         plan = self._plan
         if kind is None or self._augmentations[kind].on_bytes:
             moved = self._moved(observation, kind) if kind else observation
-            return _each_camera(moved, self._cameras, lambda stacks: self._scale(stacks, plan.dtype, plan.layout))
+            return _each_camera(
+                moved, self._cameras, lambda stacks: self._scale(stacks, plan.dtype, plan.layout)
+            )
         draw, apply, _ = self._augmentations[kind]
 
         def augment(stacks: Tensor) -> Tensor:
@@ -79,10 +83,14 @@ class ViewMaker:
 
     def _moved(self, observation: Observation, kind: str) -> Observation:
         draw, apply, _ = self._augmentations[kind]
-        return _each_camera(observation, self._cameras, lambda stacks: self._move(stacks, draw, apply))
+        return _each_camera(
+            observation, self._cameras, lambda stacks: self._move(stacks, draw, apply)
+        )
 
 
-def _each_camera(observation: Observation, cameras: Collection[str], change: Callable[[Tensor], Tensor]) -> Observation:
+def _each_camera(
+    observation: Observation, cameras: Collection[str], change: Callable[[Tensor], Tensor]
+) -> Observation:
     return {name: change(part) if name in cameras else part for name, part in observation.items()}
 
 

@@ -154,7 +154,9 @@ class Conditions:
         if condition.env != self.settings.env:
             if condition.env in envs:
                 return "seen before"
-            return "unchecked" if is_object(condition.env) and any(map(is_object, envs)) else "unseen"
+            return (
+                "unchecked" if is_object(condition.env) and any(map(is_object, envs)) else "unseen"
+            )
         try:
             return "seen before" if self._seen_in(condition, earlier=True) else "unseen"
         except UnswayedError:  # As in `exposure_of`.

@@ -185,10 +185,14 @@ class BackgroundFamily(Family):
 
     def overlaps(self, scenery: str, seen: Seen) -> bool:
         ours, theirs = self.background(scenery), self.background(seen.scenery)
+        if seen.digest and ours.digest() == seen.digest:  # Even blank footage is itself.
+            return set(ours.changes) <= set(theirs.changes)
         return ours.overlaps(theirs, self.settings.render_size, seen.fingerprint)
 
 
 def seen_background(settings: Settings, background: Background) -> Seen:
     """Reads its footage, and returns what a run keeps about it."""
     fingerprint = background.fingerprint(settings.render_size)
-    return Seen(settings.env, "background", str(background), False, background.digest(), fingerprint)
+    return Seen(
+        settings.env, "background", str(background), False, background.digest(), fingerprint
+    )

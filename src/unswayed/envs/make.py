@@ -56,9 +56,14 @@ def make(
     for name, count in counts.items():
         if count is not None and count < 1:
             raise UnswayedError(f"{name} must be at least 1, got {count}")
-    given = {"render_size": size, "frame_stack": frame_stack, "reward": reward, "carla": carla}
+    given: dict[str, Any] = {
+        "render_size": size,
+        "frame_stack": frame_stack,
+        "reward": reward,
+        "carla": carla,
+    }
     given |= {"observe": observe, "read_as": read_as, "value_range": value_range}
-    named = {"env": env_id, "action_repeat": action_repeat}
+    named: dict[str, Any] = {"env": env_id, "action_repeat": action_repeat}
     named |= {name: value for name, value in given.items() if value}
     kind, sources = family_of(env_id), Sources()
     settings = validate(kind.defaults | named)

@@ -5,18 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from unswayed.settings.envs import ReadAs
 import numpy as np
 from gymnasium import Space, spaces
 
 from unswayed.errors import UnswayedError
+from unswayed.settings.envs import ReadAs
 
 ONLY_CAMERA, ONLY_READINGS, RENDER = "pixels", "state", "render"
 """The names of an observation that is one image, of one that is not, and of `env.render()`."""
 HUGE = 1e30
 """Bounds past this stand for none: many envs give the largest float."""
 MOST_READINGS = 65_536
-
 
 
 @dataclass(frozen=True)

@@ -3,21 +3,19 @@
 import ctypes
 import re
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import distributions
-from typing import Any, ClassVar, Literal, get_args
+from typing import Any, ClassVar, get_args
 
-from unswayed.envs.family import Family
-from unswayed.envs.protocol import Envs
-from unswayed.settings.envs import LEVEL_RANGE, ProcgenSettings, UnseenLevels
 import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
+from gymnasium.vector import AutoresetMode
 
+from unswayed.envs.family import Family
+from unswayed.envs.protocol import Envs
 from unswayed.errors import UnswayedError, lacking, unknown
+from unswayed.settings.envs import LEVEL_RANGE, ProcgenSettings, UnseenLevels
 
 GAMES = (
     *("bigfish", "bossfight", "caveflyer", "chaser", "climber", "coinrun", "dodgeball"),
@@ -35,6 +33,7 @@ DEBIAN_PACKAGES = {
     "libgthread-2.0": "libglib2.0-0",
 }
 """For what Qt's wheel needs. Debian's own Qt brings anything else."""
+
 
 @dataclass(frozen=True)
 class Levels:

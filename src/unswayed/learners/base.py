@@ -2,12 +2,12 @@
 
 from typing import Any, ClassVar
 
-from unswayed.nn.readings import Readings
 from torch import Tensor, nn
 
 from unswayed.engine.stages import Reading, Stage
 from unswayed.nn.encoders import Encoder
 from unswayed.nn.observations import Observation, Spec
+from unswayed.nn.readings import Readings
 
 
 class Learner(nn.Module):

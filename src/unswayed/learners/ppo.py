@@ -3,13 +3,7 @@
 Policy and value share the encoder and its projection, and one loss trains them all.
 """
 
-from typing import Annotated
-
-from unswayed.nn.readings import Readings
-from unswayed.nn.observations import CRITIC, POLICY
-from unswayed.settings.learners import PPOSettings
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from unswayed.engine.stages import Batch, Loss, Reading, Stage
@@ -18,10 +12,9 @@ from unswayed.learners.base import Learner
 from unswayed.nn.distributions import Categorical, Distribution, Gaussian
 from unswayed.nn.encoders import Encoder
 from unswayed.nn.heads import mlp
-from unswayed.nn.observations import Observation, Spec
-from unswayed.settings.section import Section
-
-
+from unswayed.nn.observations import CRITIC, POLICY, Observation, Spec
+from unswayed.nn.readings import Readings
+from unswayed.settings.learners import PPOSettings
 
 
 def policy_loss(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
@@ -40,7 +33,9 @@ class PPO(Learner):
     on_policy, takes_discrete = True, True
     settings: PPOSettings
 
-    def __init__(self, encoder: Encoder, readings: Readings, spec: Spec, settings: PPOSettings) -> None:
+    def __init__(
+        self, encoder: Encoder, readings: Readings, spec: Spec, settings: PPOSettings
+    ) -> None:
         super().__init__(encoder, readings, spec, settings)
         self.encoder, self.projection = encoder, encoder.projection()
         sees = {group: encoder.latent_size + spec.readings_in(group) for group in (POLICY, CRITIC)}

@@ -2,22 +2,18 @@
 
 import math
 
-from unswayed.nn.readings import Readings
-from unswayed.nn.observations import CRITIC, POLICY
-from unswayed.settings.learners import SACSettings
 import torch
-from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from unswayed.engine.stages import Batch, Loss, Reading, Stage
-from unswayed.learners.twin_critic import TwinCritic, TwinCriticSettings
+from unswayed.learners.twin_critic import TwinCritic
 from unswayed.nn.distributions import squashed_gaussian
 from unswayed.nn.encoders import Encoder
-from unswayed.nn.observations import Observation, Spec
+from unswayed.nn.observations import CRITIC, POLICY, Observation, Spec
+from unswayed.nn.readings import Readings
+from unswayed.settings.learners import SACSettings
 
 LOG_STD_LOW, LOG_STD_HIGH = -10, 2
-
-
 
 
 def soft_value(qs: Tensor, log_prob: Tensor, temperature: Tensor) -> Tensor:
@@ -39,7 +35,9 @@ def sample(actor_output: Tensor) -> tuple[Tensor, Tensor]:
 class SAC(TwinCritic):
     settings: SACSettings
 
-    def __init__(self, encoder: Encoder, readings: Readings, spec: Spec, settings: SACSettings) -> None:
+    def __init__(
+        self, encoder: Encoder, readings: Readings, spec: Spec, settings: SACSettings
+    ) -> None:
         super().__init__(encoder, readings, spec, settings, actor_outputs=2 * spec.action_size)
         self.target_entropy = -spec.action_size
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.temperature)))

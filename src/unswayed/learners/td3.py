@@ -1,19 +1,15 @@
 """Twin Delayed DDPG (Fujimoto et al., 2018), from pixels."""
 
-from unswayed.nn.readings import Readings
-from unswayed.nn.observations import CRITIC, POLICY
-from unswayed.settings.learners import TD3Settings
 import torch
-from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
 from unswayed.engine.stages import Batch, Loss
-from unswayed.learners.twin_critic import TwinCritic, TwinCriticSettings
+from unswayed.learners.twin_critic import TwinCritic
 from unswayed.nn.averaging import Momentum
 from unswayed.nn.encoders import Encoder
-from unswayed.nn.observations import Observation, Spec
-
-
+from unswayed.nn.observations import CRITIC, POLICY, Observation, Spec
+from unswayed.nn.readings import Readings
+from unswayed.settings.learners import TD3Settings
 
 
 def smoothed(action: Tensor, noise: Tensor, clip: float) -> Tensor:
@@ -23,7 +19,9 @@ def smoothed(action: Tensor, noise: Tensor, clip: float) -> Tensor:
 class TD3(TwinCritic):
     settings: TD3Settings
 
-    def __init__(self, encoder: Encoder, readings: Readings, spec: Spec, settings: TD3Settings) -> None:
+    def __init__(
+        self, encoder: Encoder, readings: Readings, spec: Spec, settings: TD3Settings
+    ) -> None:
         super().__init__(encoder, readings, spec, settings, actor_outputs=spec.action_size)
         self.target_actor = Momentum(self.actor, settings.target_rate)
 
@@ -38,12 +36,13 @@ class TD3(TwinCritic):
         self.target_actor.follow()
 
     def next_value(self, later: Observation) -> Tensor:
-        s, inputs = self.settings, (self.target.encoder(later), self._vectors(later))
-        action = self.target_actor(*inputs).tanh()
+        s, features = self.settings, self.target.encoder(later)
+        action = self.target_actor(features, self.readings(later, POLICY)).tanh()
         action = smoothed(action, s.target_noise * torch.randn_like(action), s.target_noise_clip)
-        return self.target(*inputs, action).amin(0)
+        return self.target(features, self.readings(later, CRITIC), action).amin(0)
 
     def actor_loss(self, batch: Batch, seen: Tensor) -> Loss:
-        features, vectors = batch.shared["features"], self._vectors(batch.views["now"])
-        first_q, _ = self.critic(features, vectors, self.actor(seen, vectors).tanh())
+        features, now = batch.shared["features"], batch.views["now"]
+        action = self.actor(seen, self.readings(now, POLICY)).tanh()
+        first_q, _ = self.critic(features, self.readings(now, CRITIC), action)
         return Loss(-batch.mean(first_q))

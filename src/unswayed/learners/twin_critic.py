@@ -7,11 +7,7 @@ import copy
 from functools import partial
 from typing import Any
 
-from unswayed.nn.readings import Readings
-from unswayed.nn.observations import CRITIC, POLICY
-from unswayed.settings.learners import TwinCriticSettings
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from unswayed.engine.stages import Batch, Loss, Reading, Stage, View
@@ -20,10 +16,9 @@ from unswayed.learners.base import Learner
 from unswayed.nn.averaging import RecentAverage
 from unswayed.nn.encoders import Encoder
 from unswayed.nn.heads import mlp
-from unswayed.nn.observations import Observation, Spec
-from unswayed.settings.section import Section
-
-
+from unswayed.nn.observations import CRITIC, POLICY, Observation, Spec
+from unswayed.nn.readings import Readings
+from unswayed.settings.learners import TwinCriticSettings
 
 
 def critic_target(reward: Tensor, discount: Tensor, next_values: Tensor) -> Tensor:
@@ -66,7 +61,12 @@ class TwinCritic(Learner):
     settings: TwinCriticSettings
 
     def __init__(
-        self, encoder: Encoder, readings: Readings, spec: Spec, settings: TwinCriticSettings, actor_outputs: int
+        self,
+        encoder: Encoder,
+        readings: Readings,
+        spec: Spec,
+        settings: TwinCriticSettings,
+        actor_outputs: int,
     ) -> None:
         super().__init__(encoder, readings, spec, settings)
         self.critic = Critic(encoder, spec, settings.hidden_size, settings.critic_layer_norm)

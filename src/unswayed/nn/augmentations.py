@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from functools import partial, reduce
 from itertools import product
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F

@@ -5,25 +5,21 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 
-from unswayed.settings.learners import EncoderSettings
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveInt, field_validator
 from torch import Tensor, nn
 
 from unswayed.errors import UnswayedError, unknown
 from unswayed.nn import impala
 from unswayed.nn.heads import linear
 from unswayed.nn.observations import Observation, Spec
-from unswayed.own_code import find_class, is_own, name_of
-from unswayed.settings.section import Section
+from unswayed.own_code import find_class, is_own
+from unswayed.settings.learners import EncoderSettings
 
 WINOGRAD_BATCH = 16
 """Fewer samples than this, as in acting, are quicker by direct convolution."""
 SMALL_VIEW = 2**20
 """Views of up to this many numbers cost less to join than to encode one by one."""
-
-
 
 
 def suits_winograd(spec: Spec, settings: EncoderSettings) -> bool:

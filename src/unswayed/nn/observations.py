@@ -66,7 +66,7 @@ class Spec:
         def within(parts: dict[str, Any]) -> dict[str, Any]:
             return {name: part for name, part in parts.items() if name in self.groups[group]}
 
-        cameras, vectors, inputs = map(within, (self.cameras, self.vectors, self.inputs))
+        cameras, vectors, inputs = within(self.cameras), within(self.vectors), within(self.inputs)
         return replace(self, cameras=cameras, vectors=vectors, inputs=inputs, groups={})
 
     def prepare(self, raw: dict[str, Tensor]) -> Observation:
@@ -76,7 +76,8 @@ class Spec:
         (batch, *shape), with the shape and dtype that `inputs` gives.
         """
         observation = {
-            name: to_bytes(raw[name], self.inputs[name], size) for name, size in self.cameras.items()
+            name: to_bytes(raw[name], self.inputs[name], size)
+            for name, size in self.cameras.items()
         }
         for name, length in self.vectors.items():
             values, form = raw[name], self.inputs[name]
@@ -146,7 +147,9 @@ class Spec:
             choices = self.to_env(np.eye(self.action_size))
             matches = (choices == action).reshape(self.action_size, -1).all(1)
             if not matches.any():
-                raise UnswayedError(f"the env reports the action {action}, which is not in its space")
+                raise UnswayedError(
+                    f"the env reports the action {action}, which is not in its space"
+                )
             return matches.astype(np.float32)
         low, high = np.array(self.action_low), np.array(self.action_high)
         return np.clip((2 * action.ravel() - high - low) / np.maximum(high - low, 1e-30), -1, 1)

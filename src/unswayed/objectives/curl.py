@@ -4,17 +4,13 @@ Each view's latent must pick out another view of the same observation, among tho
 """
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
-from unswayed.settings.methods import CURLSettings
 from torch import Tensor, nn
 
 from unswayed.engine.stages import Batch, Loss, Stage
 from unswayed.nn.averaging import Momentum
 from unswayed.nn.observations import Observation
 from unswayed.objectives.base import Objective, Parts
-from unswayed.settings.section import Section
-
-
+from unswayed.settings.methods import CURLSettings
 
 
 def contrastive_loss(queries: Tensor, form: Tensor, keys: Tensor, valid: Tensor) -> Tensor:

@@ -9,15 +9,11 @@ from statistics import fmean
 from typing import Any, ClassVar
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveInt
-from unswayed.settings.methods import DrACSettings
 from torch import Tensor
 
 from unswayed.engine.stages import Batch, Loss, Penalty
 from unswayed.objectives.base import Objective, Parts
-from unswayed.settings.section import Section
-
-
+from unswayed.settings.methods import DrACSettings
 
 
 def value_gap(clean: Tensor, augmented: Tensor) -> Tensor:

@@ -6,16 +6,12 @@ An inverse model shares the encoder. It needs no reward, so it can go on learnin
 from dataclasses import replace
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
 
-from unswayed.settings.methods import PADSettings
 from unswayed.engine.stages import Batch, Loss, Stage
 from unswayed.nn.distributions import action_error
 from unswayed.nn.heads import mlp
 from unswayed.objectives.base import Objective, Parts
-from unswayed.settings.section import Section
-
-
+from unswayed.settings.methods import PADSettings
 
 
 class PAD(Objective):

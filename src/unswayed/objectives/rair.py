@@ -4,20 +4,14 @@ Before each of the learner's steps, the encoder takes one of its own, which brin
 observation and of its augmented copy together. There are no negatives and no projector.
 """
 
-from typing import Literal
-
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeFloat, PositiveFloat
-from unswayed.settings.methods import RAIRSettings
 from torch import Tensor, nn
 
 from unswayed.engine.stages import Batch, Loss, Penalty, Stage
 from unswayed.nn.averaging import Momentum
 from unswayed.objectives.base import Objective, Parts
-from unswayed.settings.section import Section
-
-
+from unswayed.settings.methods import RAIRSettings
 
 
 def cosine_loss(clean: Tensor, augmented: Tensor) -> Tensor:

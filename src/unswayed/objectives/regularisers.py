@@ -2,12 +2,9 @@
 
 from dataclasses import replace
 
-from pydantic import Field
-
-from unswayed.settings.methods import SVEASettings
 from unswayed.engine.stages import Reading, View
 from unswayed.objectives.base import Objective, Parts
-from unswayed.settings.section import Section
+from unswayed.settings.methods import SVEASettings
 
 
 class Plain(Objective):
@@ -36,8 +33,6 @@ class DrQ(Objective):
             now=(self.augmented("now"), self.augmented("now", draw=1)),
             bootstrap=(self.augmented("bootstrap"), self.augmented("bootstrap", draw=1)),
         )
-
-
 
 
 class SVEA(Objective):

@@ -5,17 +5,13 @@ learner never sees an overlay.
 """
 
 import torch.nn.functional as F
-from pydantic import Field, PositiveFloat, PositiveInt
-from unswayed.settings.methods import SODASettings
 from torch import Tensor, nn
 
 from unswayed.engine.stages import Batch, Loss, Stage
 from unswayed.nn.averaging import Momentum
 from unswayed.nn.heads import linear
 from unswayed.objectives.base import Objective, Parts
-from unswayed.settings.section import Section
-
-
+from unswayed.settings.methods import SODASettings
 
 
 def consistency_loss(predicted: Tensor, target: Tensor) -> Tensor:

@@ -6,12 +6,9 @@ two latents together, and inverse and forward dynamics are chained across them.
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
-from unswayed.settings.methods import CURLSettings, SPDSettings
 from torch import Tensor, nn
 from torch.func import functional_call
 
@@ -20,12 +17,10 @@ from unswayed.nn.distributions import action_error
 from unswayed.nn.heads import mlp
 from unswayed.objectives.base import Objective, Parts
 from unswayed.objectives.curl import Contrast, CURLSettings
-from unswayed.settings.section import Section
+from unswayed.settings.methods import CURLSettings, SPDSettings
 
 Model = Callable[[Tensor, Tensor], Tensor]
 CURL_DEFAULTS = CURLSettings()
-
-
 
 
 def encoder_loss(weak_score: Tensor, strong_score: Tensor) -> Tensor:

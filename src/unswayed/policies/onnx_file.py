@@ -1,6 +1,5 @@
 """Traces a policy, describes it, and writes it once ONNX Runtime agrees with the agent."""
 
-import copy
 import json
 import logging
 import warnings
@@ -8,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +17,12 @@ import torch
 from google.protobuf.message import DecodeError
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass, NameFixPass
 
-from unswayed.agent import Agent
-from unswayed.envs.own.ids import EnvId, is_built_in
+from unswayed.envs.ids import EnvId
 from unswayed.errors import UnswayedError
-from unswayed.policies.traceable import PLAIN, RawPolicy
+from unswayed.policies.policy import Policy
+from unswayed.policies.traceable import RawPolicy
 from unswayed.runs.files import replacing
+from unswayed.runs.header import Config
 
 METADATA_KEY, FORMAT_VERSION = "unswayed", 1
 OPSET = 18
@@ -32,22 +31,16 @@ TOLERANCE = 1e-4
 CHECKED_BATCHES = (1, 5)
 
 
-def export_policy(
-    agent: Agent, path: str | PathLike[str], camera_shape: Sequence[int] | None = None
+def write_onnx(
+    file: Path, trained: Policy, config: Config, camera_shape: Sequence[int] | None
 ) -> dict[str, Any]:
-    """Writes the agent's deterministic policy as one ONNX file, and gives its metadata.
-
-    Args:
-        agent: It is left as it is.
-        path: A new file, or an earlier export.
-        camera_shape: Of one RGB frame as it will be given, such as (480, 640, 3). By default
-            the env's.
-    """
-    file = Path(path).expanduser()
+    """Returns the metadata that it wrote into the file."""
     _check_path(file)
-    policy = RawPolicy(agent, camera_shape)
+    policy = RawPolicy(trained, config.settings, camera_shape)
     model = _trace(policy)
-    about = _describe(agent, policy) | {"largest_difference": _compare(agent, policy, model)}
+    # A GPU's own convolutions round by more than the tolerance.
+    reference = trained if trained.plan.device.type == "cpu" else policy.plain
+    about = _describe(config, policy) | {"largest_difference": _compare(reference, policy, model)}
     onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps(about)})
     with replacing(file) as partial:
         partial.write_bytes(model.SerializeToString())
@@ -110,25 +103,21 @@ def _trace(policy: RawPolicy) -> onnx.ModelProto:
     return program.model_proto
 
 
-def _compare(agent: Agent, policy: RawPolicy, model: onnx.ModelProto) -> float:
-    """The largest difference from `predict`, which must be within the tolerance."""
-    if agent.plan.device.type != "cpu":
-        # A GPU's own convolutions round by more than the tolerance.
-        agent = copy.copy(agent)
-        agent.networks, agent.plan = policy.networks, PLAIN
+def _compare(reference: Policy, policy: RawPolicy, model: onnx.ModelProto) -> float:
+    """Returns the largest difference from `predict`, which must be within the tolerance."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(
         model.SerializeToString(), options, providers=["CPUExecutionProvider"]
     )
-    spec, differences = agent.spec, []
+    spec, differences = reference.spec, []
     for count in CHECKED_BATCHES:
         inputs = policy.random_inputs(count)
         stacks = {
-            name: inputs[name].reshape(count, -1, *policy.spec.input(name).shape)
+            name: inputs[name].reshape(count, -1, *policy.spec.inputs[name].shape)
             for name in spec.cameras
         }
-        (actions,), (expected, _) = session.run(None, inputs), agent.predict(inputs | stacks)
+        (actions,), (expected, _) = session.run(None, inputs), reference.predict(inputs | stacks)
         differences += np.abs(actions - expected).reshape(count, -1).tolist()
     low, high = np.array(spec.action_low), np.array(spec.action_high)
     allowed = TOLERANCE * np.maximum(1, (high - low) / 2) + 1e-6 * np.abs(high + low)
@@ -140,8 +129,8 @@ def _compare(agent: Agent, policy: RawPolicy, model: onnx.ModelProto) -> float:
     return float(np.max(differences))
 
 
-def _describe(agent: Agent, policy: RawPolicy) -> dict[str, Any]:
-    s, spec = agent.settings, policy.spec
+def _describe(config: Config, policy: RawPolicy) -> dict[str, Any]:
+    s, spec = config.settings, policy.spec
     inputs = {name: asdict(form) for name, form in spec.inputs.items()}
     for name in (name for name, form in spec.inputs.items() if form.kind == "vector"):
         inputs[name] |= {"low": None, "high": None}
@@ -150,10 +139,10 @@ def _describe(agent: Agent, policy: RawPolicy) -> dict[str, Any]:
         "format": FORMAT_VERSION,
         "version": version("unswayed"),
         # A user's names may hold paths, before the colon or among the arguments.
-        "env": s.env if is_built_in(s.env) else EnvId.parse(s.env).name,
+        "env": EnvId.parse(s.env).name,
         "method": s.method.rpartition(":")[2],
         "learner": s.learner,
-        "frames": agent.frames,
+        "frames": config.frames,
         "frame_stack": spec.frame_stack,
         "action_repeat": s.action_repeat,
         "inputs": inputs,

@@ -54,7 +54,8 @@ class Policy(Weights):
                 f"{s.learner} follows its critic's gradient with respect to the action, so it "
                 "needs continuous actions, and this env's are discrete. Use --learner ppo."
             )
-        self.spec, self.plan = spec.of_group(POLICY), plan
+        self.plan, self.whole_spec = plan, spec
+        self.spec = spec.of_group(POLICY)
         """What it takes in order to act, which leaves out whatever only the critic sees."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(s.seed, "weights"))

@@ -9,9 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unswayed.errors import UnswayedError
-from unswayed.runs.files import replacing
 from unswayed.runs import migrations
+from unswayed.runs.files import replacing
 from unswayed.runs.header import FORMAT_VERSION, Config
 from unswayed.runs.outline import Tensors, pack, unpack
 from unswayed.runs.tensor_file import StoredTensor, TensorFile, write_tensors

@@ -126,7 +126,9 @@ class RunFolder:
         packages = (*VERSIONS_OF, *family_of(config.settings.env).packages)
         versions = {"python": platform.python_version()}
         versions |= {package: version for package in packages if (version := installed(package))}
-        _write(self.config_file, {"format": FORMAT_VERSION, **config.to_json(), "versions": versions})
+        _write(
+            self.config_file, {"format": FORMAT_VERSION, **config.to_json(), "versions": versions}
+        )
 
     def write_status(self, status: Status) -> None:
         _write(self.status_file, asdict(status))

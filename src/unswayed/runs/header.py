@@ -3,6 +3,7 @@
 import json
 import zlib
 from dataclasses import dataclass, field
+from io import BufferedReader
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
@@ -75,7 +76,7 @@ class Header:
         return UnswayedError(f"{self.path} is damaged: {sign}. Restore it from a copy.")
 
 
-def open_checkpoint(path: Path) -> tuple[Header, BinaryIO]:
+def open_checkpoint(path: Path) -> tuple[Header, BufferedReader]:
     """Takes a file or a run folder. A folder that has lost its checkpoint gives its policy file."""
     files = [path / FILE_NAME, path / POLICY_NAME] if path.is_dir() else [path]
     if not (found := next(filter(Path.exists, files), None)):

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unswayed.runs.header import open_checkpoint
 import torch
 from torch import Tensor
 
 from unswayed.errors import UnswayedError
+from unswayed.runs.header import open_checkpoint
 
 PIECE_BYTES = 2**22
 DTYPES = {

@@ -18,8 +18,23 @@ from pydantic.fields import FieldInfo
 from unswayed.errors import UnswayedError, unknown
 from unswayed.own_code import name_of
 from unswayed.settings.envs import DrivingSettings, OwnEnvSettings, ProcgenSettings
-from unswayed.settings.learners import EncoderSettings, EngineSettings, PPOSettings, SACSettings, TD3Settings
-from unswayed.settings.methods import AugmentationKind, CURLSettings, DrACSettings, PADSettings, RAIRSettings, SODASettings, SPDSettings, SVEASettings
+from unswayed.settings.learners import (
+    EncoderSettings,
+    EngineSettings,
+    PPOSettings,
+    SACSettings,
+    TD3Settings,
+)
+from unswayed.settings.methods import (
+    AugmentationKind,
+    CURLSettings,
+    DrACSettings,
+    PADSettings,
+    RAIRSettings,
+    SODASettings,
+    SPDSettings,
+    SVEASettings,
+)
 from unswayed.settings.section import Only, Role, Section
 
 TEXTURES = "textures"

@@ -8,20 +8,27 @@ from unswayed.own_code import name_of
 from unswayed.settings.methods import AugmentationKind
 from unswayed.settings.section import Only, Section
 
+
 class EncoderSettings(Section):
     """The encoder: convolutions, then a projection to the latent."""
 
     kind: str = "conv"
     """conv for plain 3x3 convolutions, impala, or a class of your own as module:Class."""
-    channels: Annotated[PositiveInt, Only("encoder.kind", "conv", "impala")] = Field(default=32, le=1024)
+    channels: Annotated[PositiveInt, Only("encoder.kind", "conv", "impala")] = Field(
+        default=32, le=1024
+    )
     """Width of each convolution. IMPALA's first stage has half as many."""
-    strides: Annotated[tuple[PositiveInt, ...], Only("encoder.kind", "conv")] = Field(default=(2, 1, 1, 1), min_length=1)
+    strides: Annotated[tuple[PositiveInt, ...], Only("encoder.kind", "conv")] = Field(
+        default=(2, 1, 1, 1), min_length=1
+    )
     """Of conv: one stride per convolution."""
     latent_size: PositiveInt = Field(default=50, le=8192)
     """Length of the latent vector."""
     centre: bool = False
     """Subtract each channel's mean over the frame, so that a uniform tint has no effect."""
-    centre_radius: Annotated[PositiveInt | None, Only("encoder.centre", "True")] = Field(default=None, le=2048)
+    centre_radius: Annotated[PositiveInt | None, Only("encoder.centre", "True")] = Field(
+        default=None, le=2048
+    )
     """Take that mean over the pixels this near instead, which also removes broad shapes."""
     average_pool: bool = False
     """Average the last feature map over the frame, in place of flattening it."""
@@ -101,7 +108,9 @@ class PPOSettings(Section):
     """Gradients are scaled down to it."""
     scale_rewards: bool = True
     """Divide rewards by the running deviation of the return. Reported returns are raw."""
-    scale_discount: Annotated[float | None, Only("ppo.scale_rewards", "True")] = Field(default=None, ge=0, le=1)
+    scale_discount: Annotated[float | None, Only("ppo.scale_rewards", "True")] = Field(
+        default=None, ge=0, le=1
+    )
     """The discount of that return. By default --discount."""
 
 
@@ -115,5 +124,3 @@ class EngineSettings(Section):
     compile: Literal["auto", "on", "off"] = "auto"
     """auto: wherever there is a compiler. On a CPU, only for large minibatches, and only if no
     GPU is visible."""
-
-

@@ -2,9 +2,8 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from unswayed.own_code import name_of
 from unswayed.settings.section import Only, Section
 
 AugmentationKind = Literal[
@@ -110,7 +109,9 @@ class PADSettings(Section):
 class SVEASettings(Section):
     """Stabilized Q-Value Estimation under Augmentation."""
 
-    augmentations: Annotated[tuple[AugmentationKind, ...], Only("augmentation", "()")] = Field(default=("random-convolution",), min_length=1)
+    augmentations: Annotated[tuple[AugmentationKind, ...], Only("augmentation", "()")] = Field(
+        default=("random-convolution",), min_length=1
+    )
     """The strong kinds, unless --augmentation is given. Each update uses one."""
 
 
@@ -137,5 +138,3 @@ class DrACSettings(Section):
         min_length=1,
     )
     """UCB-DrAC: the augmentations that it picks from, unless --augmentation is given."""
-
-

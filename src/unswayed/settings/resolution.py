@@ -8,7 +8,7 @@ from typing import Any
 from unswayed.errors import UnswayedError
 from unswayed.settings.fields import RunSettings, Settings, fields_of, validate
 from unswayed.settings.presets import preset_layers
-from unswayed.settings.section import Only, Section
+from unswayed.settings.section import Only
 
 Values = Mapping[str, Any]
 """Some settings, with groups as dicts."""

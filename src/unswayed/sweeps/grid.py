@@ -1,16 +1,21 @@
 """Reads a sweep file, and expands it to the settings of each run."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from unswayed.envs.conditions import read_by_envs
+from unswayed.envs.own.naming import add_training_env
+from unswayed.envs.own.sources import Sources
 from unswayed.errors import UnswayedError, unknown
-from unswayed.settings.fields import Settings, flatten
-from unswayed.settings.resolution import read_settings_file, resolve_as_new, resumed
+from unswayed.settings.fields import Settings, flatten, nested
+from unswayed.settings.resolution import idle_settings, merge, read_settings_file
 from unswayed.sweeps.names import run_name
+from unswayed.training.configuration import configure
 
 MOST_RUNS = 10_000
 TABLES = ("settings", "axes", "variants", "slurm")
@@ -24,6 +29,8 @@ class Sweep:
     runs: dict[str, Settings]
     """By folder name."""
     slurm: dict[str, Any]
+    twins: dict[str, str]
+    """Runs that are left out, each with the run that differs only in settings of no effect."""
 
 
 def read_sweep(path: Path, out: Path | None = None) -> Sweep:
@@ -41,29 +48,37 @@ def read_sweep(path: Path, out: Path | None = None) -> Sweep:
         raise UnswayedError(f"out must be a folder's name in quotes, got {usual!r}")
     out = out or Path(usual)
     runs: dict[str, Settings] = {}
-    named: dict[str, str] = {}
-    for place, changes in _cells(axes, variants):
-        name = run_name(place)
-        try:
-            layers = DEFAULTS, _nested(flatten(fixed)), _nested(changes)
-            new, settings = _resolved(layers, out.expanduser() / name)
-        except UnswayedError as error:
-            raise UnswayedError(f"{name}: {error}") from None
-        if name in runs:
-            raise UnswayedError(f"{name} comes twice. Remove the repeated value from its axis.")
-        if (twin := named.setdefault(new.model_dump_json(), name)) != name:
-            raise UnswayedError(f"{twin} and {name} have the same settings. Remove one.")
-        runs[name] = settings
-    return Sweep(out, runs, slurm)
+    twins: dict[str, str] = {}
+    first_with: dict[str, tuple[str, Settings]] = {}
+    with closing(Sources()) as sources:
+        for place, changes in _cells(axes, variants):
+            name = run_name(place)
+            named = merge(DEFAULTS, nested(flatten(fixed)), nested(changes))
+            folder = out.expanduser() / name
+            try:
+                if isinstance(named.get("env"), str):
+                    add_training_env(named["env"], sources)
+                settings = configure(named, sources, folder)
+                is_new = named.get("start_from") or not folder.exists()
+                new = settings if is_new else configure(named, sources)
+            except UnswayedError as error:
+                raise UnswayedError(f"{name}: {error}") from None
+            if name in runs or name in twins:
+                raise UnswayedError(f"{name} comes twice. Remove the repeated value from its axis.")
+            twin, its_settings = first_with.setdefault(_in_effect(new), (name, new))
+            if twin != name and its_settings == new:
+                raise UnswayedError(f"{twin} and {name} have the same settings. Remove one.")
+            if twin == name or folder.exists():
+                runs[name] = settings
+            else:
+                twins[name] = twin
+    return Sweep(out, runs, slurm, twins)
 
 
-def _resolved(layers: tuple[dict[str, Any], ...], folder: Path) -> tuple[Settings, Settings]:
-    """The settings of a new run, and those of the run in `folder` if it has begun."""
-
-    def over(saved: Mapping[str, Any]) -> Settings:
-        return resolve_as_new(saved, *layers, out=folder)
-
-    return (new := over({})), resumed(new, folder, over)
+def _in_effect(settings: Settings) -> str:
+    """Returns a text that two runs share if they would do the same."""
+    idle = idle_settings(settings, read_by_envs(settings))
+    return repr([item for item in flatten(settings.model_dump()).items() if item[0] not in idle])
 
 
 def _cells(
@@ -115,14 +130,3 @@ def _table(value: Any, name: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise UnswayedError(f"{name} must be a table, headed [{name}], got {value!r}")
     return value
-
-
-def _nested(dotted: Mapping[str, Any]) -> dict[str, Any]:
-    nested: dict[str, Any] = {}
-    for key, value in dotted.items():
-        *groups, last = key.split(".", 1)  # What follows may be an observation's dotted key.
-        table = nested
-        for group in groups:
-            table = _table(table.setdefault(group, {}), group)
-        table[last] = value
-    return nested

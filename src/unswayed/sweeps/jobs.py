@@ -1,12 +1,13 @@
 """One run of a sweep, and its state. That is read from files, so every back end agrees on it."""
 
-import csv
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+
+from unswayed.runs.folder import RunFolder
 
 NOTES = ".sweep"
 LOGS = "logs"
@@ -25,6 +26,8 @@ class Job:
     """Where the settings' relative paths and the user's modules are."""
     memory: int = 0
     """The bytes that it is expected to take."""
+    server: str | None = None
+    """The name of a server that only one run may use at a time."""
 
     @property
     def folder(self) -> Path:
@@ -42,14 +45,11 @@ class Job:
         return self.out / NOTES / f"{self.name}.{kind}"
 
     def frames(self) -> int:
-        """As far as its log has come."""
-        with suppress(OSError, ValueError, LookupError):
-            header, *rows = (self.folder / "train.csv").read_text("utf-8-sig").splitlines()
-            return int(next(csv.DictReader([header, rows[-1]]))["frames"])
-        return 0
+        """Returns how far its log has come."""
+        return RunFolder(self.folder).logged_frames()
 
     def finished(self) -> bool:
-        return (self.folder / "curve.png").exists() and self.frames() >= self.settings["frames"]
+        return RunFolder(self.folder).has_reached(self.settings["frames"])
 
     def running(self) -> bool:
         if not self.note("lock").exists():

@@ -10,24 +10,28 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from unswayed.agent import Agent
-from unswayed.envs.driving import CARLA
-from unswayed.envs.own.ids import is_built_in
+from unswayed.envs.conditions import Conditions
 from unswayed.errors import UnswayedError
 from unswayed.runs.files import replacing
 from unswayed.runs.folder import RunFolder
-from unswayed.runs.sceneries import conditions_of
-from unswayed.settings.fields import MAY_CHANGE, Settings
+from unswayed.settings.fields import Settings
+from unswayed.settings.section import Role, Section
 from unswayed.sweeps.grid import Sweep
 from unswayed.sweeps.jobs import LOGS, NOTES, Job
-from unswayed.training.methods import METHODS, find_method, method_settings, refusal
+from unswayed.training.configuration import check_resumable
+from unswayed.training.methods import find_method, method_settings
 
 BASE_MEMORY = 2 * 10**9
 """Allowed for torch, the simulator and the update, beside the buffer."""
-CARLA_CAMERAS = 5
-NOT_SCENERY = {*MAY_CHANGE, *METHODS, "seed", "method", "options", "augmentation"}
-NOT_SCENERY |= {"sac", "td3", "ppo"}
-NOT_SHAPE = NOT_SCENERY | {"background", "test_background", "overlay"}
-"""Runs that differ only in these share one reading of their footage, and one trial assembly."""
+OF_THE_SCENERY = {"env", "test_env", "render_size", "grey_footage", "num_envs"}
+OF_THE_SCENERY |= Settings.names(Role.SCENERY | Role.FOOTAGE)
+"""Runs that share these share one reading of their footage."""
+NOT_SHAPE = {
+    name for name, field in Settings.model_fields.items() if isinstance(field.default, Section)
+}
+NOT_SHAPE |= {"seed", "method", "options", "augmentation"}
+NOT_SHAPE = NOT_SHAPE - {"encoder"} | Settings.names(Role.RESUMABLE | Role.MACHINE | Role.FOOTAGE)
+"""Runs that differ only in these share one trial assembly."""
 
 
 def plan(sweep: Sweep) -> list[Job]:
@@ -49,14 +53,18 @@ def plan(sweep: Sweep) -> list[Job]:
             continue
         s = sweep.runs[job.name]
         with _naming(job):
-            if (scenery := s.model_dump_json(exclude=NOT_SCENERY)) not in sceneries:
-                with closing(conditions_of(s)) as conditions:
+            if (scenery := s.model_dump_json(include=OF_THE_SCENERY)) not in sceneries:
+                with closing(Conditions(s)) as conditions:
                     conditions.check()
                 sceneries.add(scenery)
             if (shape := s.model_dump_json(exclude=NOT_SHAPE)) not in step_bytes:
                 step_bytes[shape] = _bytes_per_step(s)
         steps = s.ppo.rollout_steps * s.num_envs if s.learner == "ppo" else s.replay_size
-        jobs[index] = replace(job, memory=BASE_MEMORY + steps * step_bytes[shape])
+        jobs[index] = replace(
+            job,
+            memory=BASE_MEMORY + steps * step_bytes[shape],
+            server=Conditions(s).family.exclusive(),
+        )
     return jobs
 
 
@@ -79,23 +87,22 @@ def claimed(jobs: list[Job]) -> Iterator[None]:
 
 
 def _check_settings(job: Job, settings: Settings) -> None:
-    method = find_method(settings.method)
-    if reason := refusal(method, settings):
-        raise UnswayedError(reason)
-    method_settings(method, settings)
-    folder = RunFolder(job.folder, conditions_of(settings).settings)
-    if job.finished():
-        # It will not be trained again, so its checkpoint may have been deleted to save space.
-        folder.checkpoint = folder.curve
-    folder.check()
+    method_settings(find_method(settings), settings)
+    check_resumable(folder := RunFolder(job.folder), settings)
+    if not job.finished():  # A finished run's checkpoint may have been deleted to save space.
+        folder.check_trainable()
 
 
 def _bytes_per_step(s: Settings) -> int:
     """Opens the env and builds the networks, which finds what the settings alone cannot show."""
-    if s.env == CARLA:  # Its server may be in use, or on another machine.
-        return CARLA_CAMERAS * 3 * s.frame_size**2
-    num_envs = 1 if is_built_in(s.env) else s.num_envs
-    modest: dict[str, Any] = {"device": "cpu", "render_device": None, "num_envs": num_envs}
+    family = Conditions(s).family
+    if family.exclusive():  # Its server may be in use, or on another machine.
+        return family.aspect * 3 * s.frame_size**2
+    modest: dict[str, Any] = {
+        "device": "cpu",
+        "render_device": None,
+        "num_envs": min(s.num_envs, 2),
+    }
     with Agent(**s.model_dump() | modest) as agent:
         pixels = sum(height * width for height, width in agent.spec.cameras.values())
         return 3 * pixels + 4 * sum(agent.spec.vectors.values())

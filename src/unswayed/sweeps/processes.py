@@ -17,7 +17,7 @@ from unswayed.sweeps.worker import work
 from unswayed.training.interrupts import deferred_signals, exit_soon
 
 if TYPE_CHECKING:
-    from unswayed.training.trainer import Training
+    from unswayed.training.trainer import Trainer
 
 POLL_SECONDS = 0.1
 
@@ -100,7 +100,7 @@ def _main(job: Job, gpus: str | None, counts: Any, paused: Any) -> None:
     os.setsid()  # Ctrl-C goes to the sweep alone, which decides what follows.
     if gpus is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpus
-    parent, watched = multiprocessing.parent_process(), list["Training"]()
+    parent, watched = multiprocessing.parent_process(), list["Trainer"]()
     assert parent
     holding = threading.Lock()
 
@@ -112,8 +112,8 @@ def _main(job: Job, gpus: str | None, counts: Any, paused: Any) -> None:
 
     def watch() -> None:
         while parent.is_alive():
-            for training in watched:
-                counts[:] = training.tally.frames, training.engine.updates
+            for trainer in watched:
+                counts[:] = trainer.tally.frames, trainer.engine.updates
             if paused.value:
                 signal.raise_signal(signal.SIGUSR1)  # Its handler runs in the main thread.
             time.sleep(POLL_SECONDS)

@@ -18,9 +18,9 @@ from unswayed.sweeps.names import digest
 from unswayed.training.interrupts import Interrupted, Waiting, deferred_signals
 
 if TYPE_CHECKING:
-    from unswayed.training.trainer import Training
+    from unswayed.training.trainer import Trainer
 
-Observer = Callable[["Training"], None]
+Observer = Callable[["Trainer"], None]
 
 
 def work(job: Job, observe: Observer = lambda _: None) -> None:
@@ -57,7 +57,7 @@ def _train(job: Job, observe: Observer, check: Callable[[], None]) -> None:
         where = f"{platform.node()} ({agent.plan}), process {os.getpid()}, {time.ctime()}"
         print(f"From frame {agent.frames:,} on {where}", flush=True)
         with Waiting():
-            observe(agent.training)
+            observe(agent.trainer)
         check()
         agent.learn(progress=True)
 
@@ -69,12 +69,9 @@ def _write_to(log: Path) -> None:
 
 
 def _lock_files(job: Job) -> list[Path]:
-    """A job of an earlier command may still have the run, and a CARLA server has one world."""
-    if not job.settings["env"].startswith("carla/"):
-        return [job.note("lock")]
-    host, port = (job.settings["carla"][key] for key in ("host", "port"))
-    host = platform.node() if host in ("localhost", "127.0.0.1") else host
-    return [job.note("lock"), job.out / NOTES / f"server-{digest(f'{host}:{port}')}"]
+    """A job of an earlier command may still have the run, and another job may have its server."""
+    server = [job.out / NOTES / f"server-{digest(job.server)}"] if job.server else []
+    return [job.note("lock"), *server]
 
 
 def _wait_for(path: Path, check: Callable[[], None]) -> ExitStack:

@@ -51,7 +51,9 @@ def check_resumable(folder: RunFolder, settings: Settings) -> None:
     if not (begun := _begun(folder.path, settings.model_dump())):
         return
     may_change = Settings.names(Role.RESUMABLE | Role.MACHINE)
-    theirs, ours = (flatten(s.model_dump(mode="json", exclude=may_change)) for s in (begun, settings))
+    theirs, ours = (
+        flatten(s.model_dump(mode="json", exclude=may_change)) for s in (begun, settings)
+    )
     differences = [
         f"{name} is {theirs.get(name)} there and {ours.get(name)} here"
         for name in ours | theirs

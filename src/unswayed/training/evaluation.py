@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import torch
@@ -46,9 +45,7 @@ class Evaluation:
 class Evaluator:
     """Episode i has the same seed in every condition and at every time, and none is in training."""
 
-    def __init__(
-        self, conditions: Conditions, spec: Spec, seed: int, device: torch.device
-    ) -> None:
+    def __init__(self, conditions: Conditions, spec: Spec, seed: int, device: torch.device) -> None:
         self._conditions, self._spec = conditions, spec
         self._seed, self._device = seed, device
         self._steppers: dict[tuple[Condition, int], Stepper] = {}

@@ -2,13 +2,7 @@
 
 from pydantic import ValidationError
 
-from unswayed.policies.policy import LEARNERS
 from unswayed.errors import UnswayedError, unknown
-from unswayed.learners.base import Learner
-from unswayed.learners.ppo import PPO
-from unswayed.learners.sac import SAC
-from unswayed.learners.td3 import TD3
-from unswayed.nn.observations import Spec
 from unswayed.objectives.base import Objective
 from unswayed.objectives.curl import CURL
 from unswayed.objectives.drac import DrAC, UCBDrAC
@@ -18,6 +12,7 @@ from unswayed.objectives.regularisers import RAD, SVEA, DrQ, Plain
 from unswayed.objectives.soda import SODA
 from unswayed.objectives.spd import SPD
 from unswayed.own_code import find_class, is_own
+from unswayed.policies.policy import LEARNERS
 from unswayed.settings.fields import Settings, explain
 from unswayed.settings.section import Section
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from unswayed.policies.policy import Policy, Weights
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -12,15 +11,14 @@ from torch import Tensor, nn
 from unswayed.engine.engine import Engine
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Stage, View
-from unswayed.errors import UnswayedError
 from unswayed.nn.augmentations import OVERLAYS, augmentations
-from unswayed.nn.encoders import Encoder, suits_winograd
+from unswayed.nn.encoders import suits_winograd
 from unswayed.nn.observations import Spec
 from unswayed.nn.textures import textures
 from unswayed.objectives.base import Objective, Parts
 from unswayed.own_code import find_class, is_own
+from unswayed.policies.policy import Policy, Weights
 from unswayed.scenery.backgrounds import Background
-from unswayed.seeding import derive_seed
 from unswayed.settings.fields import TEXTURES, Settings
 from unswayed.training.methods import method_settings
 
@@ -38,12 +36,10 @@ def plan_for(spec: Spec, s: Settings, device: torch.device, method: type[Objecti
 class Networks(Weights):
     """A policy's own encoder and learner, and the method that helps to train them."""
 
-    def __init__(
-        self, policy: Policy, spec: Spec, settings: Settings, method: type[Objective]
-    ) -> None:
+    def __init__(self, policy: Policy, settings: Settings, method: type[Objective]) -> None:
         super().__init__()
         self._settings = s = settings
-        self.spec, self.plan = spec, (plan := policy.plan)
+        self.spec, self.plan = spec, plan = policy.whole_spec, policy.plan
         self._overlays = _Overlays(s.overlay, spec, plan.device)
         self.encoder, self.learner = policy.encoder, policy.learner
         self.cpu()  # A method is built on the CPU, and may try the encoder out as it is.

@@ -52,7 +52,9 @@ class Snapshot:
         write_checkpoint(path, self.config, state | rest)
 
     def history(self) -> History:
-        return (self.file or {}).get("history", {"train": [], "eval": []})
+        if self.file is None or "history" not in self.file:
+            return {"train": [], "eval": []}
+        return self.file["history"]
 
     def tally(self) -> Tally:
         if self.file is None or "training" not in self.file:
@@ -81,4 +83,6 @@ def check_replaceable(file: Path, fault: str | None = None, policies_only: bool 
 
 
 def _with_fingerprint(seen: Seen, convert: Any) -> Seen:
-    return seen if seen.fingerprint is None else replace(seen, fingerprint=convert(seen.fingerprint))
+    return (
+        seen if seen.fingerprint is None else replace(seen, fingerprint=convert(seen.fingerprint))
+    )

@@ -1,18 +1,15 @@
 """Several copies of a control task as one Gymnasium vector env."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from unswayed.envs.protocol import Envs, Seeds
 import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
 
 from unswayed.envs.control.chase import DEMOS
 from unswayed.envs.control.simulator import Simulator
 from unswayed.envs.control.task import Task
+from unswayed.envs.protocol import Envs, Seeds
 from unswayed.errors import UnswayedError, need, unknown
 from unswayed.scenery.backgrounds import Background
 

@@ -1,8 +1,8 @@
 """One driving task, on CARLA or on a built-in highway."""
 
-from unswayed.settings.envs import CarlaSettings
 from unswayed.envs.driving.simulator import Simulator
 from unswayed.errors import need, unknown
+from unswayed.settings.envs import CarlaSettings
 
 HIGHWAY, CARLA = "drive/highway", "carla/town04"
 

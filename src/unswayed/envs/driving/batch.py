@@ -5,16 +5,21 @@ from statistics import fmean
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
-from unswayed.envs.protocol import Envs, Seeds, Summary
 import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
 
 from unswayed.envs.driving.simulator import CAMERA_YAWS, TICK_SECONDS, Simulator
-from unswayed.envs.driving.task import ACTION_REPEAT, REWARDS, TRUNCATIONS, Episode, mean_summary, to_control
+from unswayed.envs.driving.task import (
+    ACTION_REPEAT,
+    REWARDS,
+    TRUNCATIONS,
+    Episode,
+    mean_summary,
+    to_control,
+)
 from unswayed.envs.driving.weather import PERIODS, Climate
+from unswayed.envs.protocol import Envs, Seeds, Summary
 from unswayed.errors import UnswayedError, unknown
 
 

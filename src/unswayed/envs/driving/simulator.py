@@ -3,10 +3,8 @@
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
-from pydantic import Field, PositiveFloat
 
 from unswayed.envs.driving.weather import Weather
-from unswayed.settings.section import Section
 
 TICK_SECONDS = 0.05
 CAMERA_YAWS = (-120, -60, 0, 60, 120)
@@ -20,8 +18,6 @@ TRAFFIC, TRAFFIC_REACH = 10, 40
 Place = Literal["highway", "town", "bridge"]
 SPOTS = 4
 """Fixed states in each place, for comparing latents."""
-
-
 
 
 class Control(NamedTuple):

@@ -98,7 +98,7 @@ def takeover(value: Any, shape: tuple[int, ...] | None) -> np.ndarray:
 def values_of(what: str, value: Any, part: Part, count: int | None = None) -> Any:
     """Returns a copy of one part of an observation. A vector env's tensor stays on its device."""
     shape = (count, *part.shape) if count else tuple(part.shape)
-    values = value.detach().clone() if count and is_tensor(value) else np.array(on_host(value))
+    values: Any = value.detach().clone() if count and is_tensor(value) else np.array(on_host(value))
     dtype = str(values.dtype).removeprefix("torch.")
     if "float" not in dtype and "int" not in dtype and dtype != "bool":
         raise UnswayedError(f"{what} must be numbers, and the env gave {_in_words(value)}")

@@ -102,7 +102,7 @@ class Choice:
 
 def _is_grey_stack(space: Any) -> bool:
     """Whether it is like the four grey frames of Atari's vector env."""
-    shape = space.shape or ()
+    shape = list(space.shape or ())
     return len(shape) == 3 and shape[0] == 4 and shape[2] > 4 and space.dtype == np.uint8
 
 

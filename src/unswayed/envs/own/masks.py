@@ -21,7 +21,9 @@ class Compositor:
     def __init__(self, background: Background, parts: Mapping[str, Part]) -> None:
         self.shows = str(background) != "none"
         """Whether there is a background to paint."""
-        self._cameras = {n: part for n, part in parts.items() if self.shows and part.kind == "image"}
+        self._cameras = {
+            n: part for n, part in parts.items() if self.shows and part.kind == "image"
+        }
         if self.shows and not self._cameras:
             raise UnswayedError("a background needs a colour or grey camera, and this env has none")
         self._draws = {name: background.open(_size(c)) for name, c in self._cameras.items()}

@@ -25,7 +25,9 @@ def add_training_env(env: TrainingEnv, sources: Sources) -> str:
     """Returns its id. That of a Python object tells it from other tasks, or is its key in a dict."""
     if isinstance(env, str):
         if is_object(env):
-            raise UnswayedError(f"{env!r} stands for an env that was a Python object. Name the env.")
+            raise UnswayedError(
+                f"{env!r} stands for an env that was a Python object. Name the env."
+            )
         sources.add(env, env)
         return env
     if isinstance(env, Mapping):
@@ -105,7 +107,9 @@ def _call_of(spec: Any, kind: type, attributes: Mapping[str, Any]) -> str:
     arguments = [
         f"{key}={value!r}"
         for key, value in values.items()
-        if key not in NOT_OF_THE_TASK and _is_plain(value) and repr(value) != repr(defaults.get(key))
+        if key not in NOT_OF_THE_TASK
+        and _is_plain(value)
+        and repr(value) != repr(defaults.get(key))
     ]
     return f"{name}({', '.join(arguments)})"
 

@@ -69,4 +69,3 @@ class Adapted(gym.Wrapper[Any, Any, Any, Any]):
         parts = self._choice.pick(observation, self.env.render() if self._choice.renders else None)
         self._compositor.paint(parts, info.get(MASK))
         return self._choice.pack(parts)
-

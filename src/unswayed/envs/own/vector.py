@@ -26,7 +26,8 @@ class OwnVector(OwnEnvs):
 
     def __init__(self, source: Source, choice: Choice, background: Background, env: Any) -> None:
         """With no `env`, it shares the source's main one."""
-        self._env: Any = source.main() if env is None else env
+        self._env: Any
+        self._env = source.main() if env is None else env
         mode = AutoresetMode(self._env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         count = self._env.num_envs
         super().__init__(source, choice, [] if env is None else [env], count, choice.fps, mode)
@@ -106,11 +107,15 @@ class OwnVector(OwnEnvs):
                 "this vector env resets in the same step, and its step() gave no info['final_obs'] "
                 f"for an episode that ended. Put the last observation there. {BUILD_OTHERWISE}"
             )
-        arrival = {n: x.clone() if boundary.is_tensor(x) else x.copy() for n, x in self._shown.items()}
+        arrival = {
+            n: x.clone() if boundary.is_tensor(x) else x.copy() for n, x in self._shown.items()
+        }
         listed = isinstance(final, list) or getattr(final, "dtype", None) == np.dtype(object)
         finals = None if listed else self._choice.pick(final, None, self.num_envs)
         for env in np.flatnonzero(self._ended).tolist():
-            last = {n: x[env] for n, x in finals.items()} if finals else self._choice.pick(final[env])
+            last = (
+                {n: x[env] for n, x in finals.items()} if finals else self._choice.pick(final[env])
+            )
             for name, values in last.items():
                 _assign(arrival[name], env, values)
             self._paint(arrival, final_info, env)
@@ -121,7 +126,9 @@ class OwnVector(OwnEnvs):
             if (success := boundary.success(source, self.num_envs)) is not None:
                 self._success[which] = np.fmax(self._success, success)[which]
         reported = self._ended & ~np.isnan(self._success)
-        return [{"success": int(s)} if r else None for s, r in zip(self._success, reported, strict=True)]
+        return [
+            {"success": int(s)} if r else None for s, r in zip(self._success, reported, strict=True)
+        ]
 
     def _takeovers(self, info: boundary.Info) -> list[Any]:
         key, shape = boundary.TAKEOVER_KEY, self.single_action_space.shape

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from unswayed.settings.envs import CarlaSettings
 from unswayed.envs.driving.carla.client import carla
 from unswayed.envs.driving.simulator import TICK_SECONDS
 from unswayed.envs.driving.weather import Weather
 from unswayed.errors import UnswayedError
+from unswayed.settings.envs import CarlaSettings
 
 MAP = "Town04"
 CLIENT_THREADS = 4

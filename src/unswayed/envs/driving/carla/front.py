@@ -3,13 +3,13 @@
 import weakref
 from typing import Any
 
-from unswayed.settings.envs import CarlaSettings
 import numpy as np
 
 from unswayed.envs.driving.carla.worker import Worker
 from unswayed.envs.driving.simulator import Control, Place, Tick
 from unswayed.envs.driving.weather import Weather
 from unswayed.errors import SimulatorLost, UnswayedError
+from unswayed.settings.envs import CarlaSettings
 
 SPARE_SECONDS = 15
 """For the worker's own work, such as starting Python."""

@@ -1,6 +1,5 @@
 """What the worker does for `Carla`. Like the client, it reports a fault as a RuntimeError."""
 
-from unswayed.settings.envs import CarlaSettings
 import numpy as np
 
 from unswayed.envs.driving.carla import places
@@ -11,6 +10,7 @@ from unswayed.envs.driving.carla.road import measure
 from unswayed.envs.driving.carla.sensors import Collisions, Pictures
 from unswayed.envs.driving.simulator import LANES, TRAFFIC, Control, Place, Tick
 from unswayed.envs.driving.weather import Weather
+from unswayed.settings.envs import CarlaSettings
 
 FEWEST_SETTLING_TICKS, MOST_SETTLING_TICKS = 20, 200
 """Cars drop onto their springs, and cameras adapt to the light."""
