@@ -12,11 +12,12 @@ from unswayed.engine.stages import View
 from unswayed.engine.views import ViewMaker
 from unswayed.nn import augmentations
 from unswayed.nn.textures import textures
+from unswayed.settings.methods import AugmentationKind
 
 CPU = torch.device("cpu")
 
 
-KINDS = get_args(augmentations.Kind)
+KINDS = get_args(AugmentationKind)
 OVERLAYS = textures(16)
 
 

@@ -13,8 +13,7 @@ from unswayed.bench.timing import Measured
 from unswayed.bench.workloads import Workload
 from unswayed.cli import main
 from unswayed.engine.engine import Engine
-from unswayed.envs import scenery_of
-from unswayed.settings.resolution import resolve
+from unswayed.envs.families import FAMILIES, family_of, settings_for
 from unswayed.training.methods import LEARNERS, METHODS
 
 
@@ -38,10 +37,10 @@ def test_every_method_and_learner_has_an_update_that_is_timed():
 
 
 def test_every_method_learner_and_kind_of_env_has_a_whole_run():
-    runs = [resolve(run) for run in SHORT_RUNS]
+    runs = [settings_for(run) for run in SHORT_RUNS]
     assert {s.method for s in runs} == set(METHODS)
     assert {s.learner for s in runs} == set(LEARNERS)
-    assert {scenery_of(s.env) for s in runs} == {"background", "levels", "weather"}
+    assert {family_of(s.env) for s in runs} == set(FAMILIES.values())
     names = [case.name for part in get_args(Part) for case in cases(part, "cuda:0", 1)]
     assert len(names) == len(set(names))
 

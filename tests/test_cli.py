@@ -10,6 +10,7 @@ from PIL import Image
 from probes import noise_frames, write_video
 
 from unswayed.cli import main
+from unswayed.cli.train import parse
 from unswayed.training import progress
 
 SHORT = ["train", "--frames=120", "--warmup-steps=100", "--eval-episodes=2", "--device=cpu"]
@@ -63,7 +64,7 @@ def test_train_then_eval(tmp_path, monkeypatch, capsys):
         ("train --options weight 2", "options are for a method of your own"),
         ("train --encoder.kind impal", "Did you mean impala"),
         ("train --encoder.kind torch.nn:ReLU", "must be built from (channels, height, width)"),
-        ("train --method soda --overlay photos", "shows scenery from the overlays"),
+        ("train --method soda --overlay photos", "training shows as its scenery or as overlays"),
         ("train --method soda --overlay simple", "overlay must be"),
         ("train --test-levels test", "takes no levels"),
         ("train --env procgen/starpilto", "Did you mean procgen/starpilot"),
@@ -86,7 +87,7 @@ def test_train_then_eval(tmp_path, monkeypatch, capsys):
         ("train --replay-size 1000000000000", "the replay needs"),
         ("train --device cuda:99", "device 'cuda:99' is not available"),
         ("train --render-device tpu", "device 'tpu' is not available"),
-        ("train --sac.target-rate 2", "setting sac.target_rate is 2"),
+        ("train --sac.target-rate 2", "setting sac.target_rate is '2'"),
         ("train --env CarRacng-v3", "Did you mean: `CarRacing`"),
         ("train --env dcm/walker-walk", "Ours are demo/chase"),
         ("train --env json:nothing", "Nor has json a function"),
@@ -126,17 +127,45 @@ def test_bad_input_gets_one_message_and_changes_nothing(
 
 
 @pytest.mark.parametrize(
-    ("command", "word"),
+    ("command", "cause"),
     [
-        ("train --bach-size 3", "--bach-size"),
-        ("train --engine.precision half", "half"),
-        ("trian", "trian"),
+        ("train --bach-size 3", "unknown flag '--bach-size'. Did you mean --batch-size"),
+        ("train --engine.precision half", "engine.precision is 'half'"),
+        ("train --frames", "--frames: expected one argument"),
+        ("train --seed 1 2", "'2' follows no flag"),
+        ("train --value-range depth 0", "takes a key and 2 value(s)"),
     ],
 )
-def test_a_misspelt_flag_is_named(command, word, capsys):
-    with pytest.raises(SystemExit, match="2"):
-        main(command.split())
-    assert word in capsys.readouterr().err
+def test_a_misspelt_flag_is_named(command, cause, capsys):
+    assert main(command.split()) == 1
+    assert cause in capsys.readouterr().err
+
+
+def test_every_way_of_spelling_a_flag():
+    settings, _ = parse(
+        [
+            "--env=Pendulum-v1",
+            "--learner",
+            "td3",
+            "--batch_size",
+            "7",
+            "--encoder.no-centre",
+            "--encoder.strides",
+            "2",
+            "1",
+            "--encoder.centre_radius",
+            "None",
+            "--action-range",
+            "-1e-1",
+            "1e-1",
+            "--read-as",
+            "a.b",
+            "grey",
+        ]
+    )
+    assert (settings.batch_size, settings.action_range) == (7, (-0.1, 0.1))
+    assert (settings.read_as, settings.encoder.strides) == ({"a.b": "grey"}, (2, 1))
+    assert (settings.encoder.centre, settings.encoder.centre_radius) == (False, None)
 
 
 def test_sigterm_saves_and_exits(tmp_path):

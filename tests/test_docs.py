@@ -12,7 +12,7 @@ import tyro
 
 from unswayed.cli import main
 from unswayed.cli.train import parse
-from unswayed.training.methods import METHODS, find_method, refusal
+from unswayed.training.methods import METHODS, find_method
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
@@ -85,7 +85,7 @@ def test_the_commands_parse(page, parsing_only, monkeypatch):
             continue
         if command == "train":
             settings, _ = parse(flags)
-            assert refusal(find_method(settings.method), settings) is None
+            assert find_method(settings)
         else:
             parsing_only([command, *flags])
 

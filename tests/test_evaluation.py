@@ -6,6 +6,7 @@ import torch
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from probes import Beacon, Painter, assert_same_weights, read_paint, tiny_agent
 
+from unswayed.envs.own.boundary import SEED_LIMIT
 from unswayed.objectives.pad import PAD
 from unswayed.seeding import derive_seed
 
@@ -19,10 +20,12 @@ class SeedSetsLength(Painter):
 @pytest.mark.parametrize("method", ["spd", "pad"])
 def test_evaluation_does_not_change_the_weights(method):
     off, rare, frequent = (
-        tiny_agent(Beacon, method=method, eval_episodes=episodes, eval_every=period).learn(60)
+        tiny_agent(
+            Beacon, method=method, eval_episodes=episodes, eval_every=period, frames=60
+        ).learn()
         for episodes, period in [(0, 0), (2, 50), (3, 7)]
     )
-    assert [len(agent.history["eval"]) for agent in (off, rare, frequent)] == [0, 4, 27]
+    assert [len(agent.history["eval"]) for agent in (off, rare, frequent)] == [0, 4, 18]
     assert_same_weights(off, rare)
     assert_same_weights(off, frequent)
 
@@ -30,7 +33,7 @@ def test_evaluation_does_not_change_the_weights(method):
 @pytest.mark.parametrize("length", [1, 7, 100])
 def test_it_fires_whatever_the_episode_lengths(length):
     env = partial(Painter, [length])
-    agent = tiny_agent(env, eval_episodes=1, eval_every=10, num_envs=3).learn(35)
+    agent = tiny_agent(env, eval_episodes=1, eval_every=10, num_envs=3, frames=35).learn()
     assert [row["frames"] for row in agent.history["eval"]] == [12, 21, 30, 36]
 
 
@@ -42,8 +45,12 @@ def test_it_scores_the_preassigned_episodes_not_the_first_to_end(mode, episodes)
         if mode
         else SeedSetsLength
     )
-    lengths = [1 + derive_seed(0, "evaluation", episode) % 20 for episode in range(episodes)]
-    assert tiny_agent(env).evaluate(episodes=episodes).returns == [n * (n + 1) / 2 for n in lengths]
+    lengths = [
+        1 + derive_seed(0, "evaluation", episode) % SEED_LIMIT % 20 for episode in range(episodes)
+    ]
+    for eval_envs in (None, 4):
+        returns = tiny_agent(env, eval_envs=eval_envs).evaluate(episodes=episodes).returns
+        assert returns == [n * (n + 1) / 2 for n in lengths]
 
 
 def test_runs_share_no_env_stream_with_each_other_or_with_evaluation():
@@ -55,7 +62,7 @@ def test_runs_share_no_env_stream_with_each_other_or_with_evaluation():
             return super().reset(seed=seed)
 
     for seed in range(10):
-        tiny_agent(Recorder, seed=seed, num_envs=64, eval_episodes=10).learn(1)
+        tiny_agent(Recorder, seed=seed, num_envs=64, eval_episodes=10, frames=1).learn()
     seeds = [seed for seed in seeds if seed is not None]
     assert len(set(seeds)) == len(seeds) == 10 * (64 + 10)
 
@@ -103,7 +110,7 @@ def test_pad_adapts_a_fresh_copy_per_episode_on_its_last_transition_and_no_rewar
 def test_adaptation_reaches_the_actions_and_is_reported(learner):
     def evaluations(rate):
         settings = {"learner": learner, "pad": {"learning_rate": rate}, "eval_episodes": 1}
-        agent = tiny_agent(Beacon, method="pad", **settings).learn(40)
+        agent = tiny_agent(Beacon, method="pad", frames=40, **settings).learn()
         assert agent.history["eval"][0]["adapted"] == 1
         assert agent.remarks == {"none": "seen, adapted"}
         return agent.evaluate(episodes=3), agent.evaluate(episodes=3, adapt=False)

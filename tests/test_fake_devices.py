@@ -19,6 +19,7 @@ from unswayed.engine.engine import Adam, Engine
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Loss
 from unswayed.engine.views import scaled
+from unswayed.policies.policy import Policy
 from unswayed.training.networks import Networks
 
 CUDA, META = torch.device("cuda:0"), torch.device("meta")
@@ -74,12 +75,18 @@ def rehearse(env, settings, device, monkeypatch):
             lambda x: torch.empty(x.shape, dtype=x.dtype, device=device), (minibatches, overlays)
         )
         with torch.device(device):
-            networks = Networks(agent.spec, agent.settings, plan, type(agent.networks.method))
+            networks = Networks(
+                Policy(agent.spec, agent.settings, plan),
+                agent.settings,
+                type(agent.networks.method),
+            )
         vars(networks._overlays).update(overlays)
         engine = networks.engine(networks.stages(), plan)
         with Capturing():
             engine._run_stages(variant, inputs)
-            networks.learner.explore(scaled(inputs[None].observations["now"], plan.dtype, plan))
+            networks.learner.explore(
+                scaled(inputs[None].observations["now"], agent.spec.cameras, plan.dtype, plan)
+            )
     return set(engine._log_sums), set(trainer.engine.stages)
 
 

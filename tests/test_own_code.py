@@ -84,15 +84,15 @@ def test_the_command_imports_from_the_current_folder_and_only_what_it_is_told_to
     assert len(json.loads(result)["returns"]) == 10
 
 
-def test_an_unnamed_objective_predicts_but_neither_learns_nor_saves(tmp_path):
+def test_an_unnamed_objective_predicts_and_saves_whole_but_does_not_learn(tmp_path):
     mine, file = objective(), tmp_path / "agent"
     agent = tiny_agent(Beacon, method=mine).learn(30)
     agent.save(file)
     loaded = Agent.load(file, Beacon, "cpu")
     assert loaded.evaluate().returns == agent.evaluate().returns
-    for use in (lambda: loaded.learn(1), lambda: loaded.save(file)):
-        with pytest.raises(UnswayedError, match="imports only code that you name"):
-            use()
+    loaded.save(file)
+    with pytest.raises(UnswayedError, match="imports only code that you name"):
+        loaded.learn(1)
     with pytest.raises(UnswayedError, match="imports only code that you name"):
         Agent.load(file, Beacon, "cpu", method="").learn(1)
     assert Agent.load(file, Beacon, "cpu", method=mine).learn(5).frames == 35

@@ -3,7 +3,7 @@
 import pytest
 from probes import Beacon, Painter, ready_to_update
 
-from unswayed.settings.resolution import resolve
+from unswayed.envs.families import settings_for
 
 
 def strong_kinds(agent):
@@ -31,7 +31,9 @@ def test_sveas_strong_view(changes, kind):
     ("preset", "flip"), [("paper", "vertical-flip"), ("best", "vertical-flip"), ("quick", "flip")]
 )
 def test_the_bandits_flip_on_procgen(preset, flip):
-    arms = resolve({"env": "procgen/coinrun", "preset": preset, "method": "ucb-drac"}).drac.arms
+    arms = settings_for(
+        {"env": "procgen/coinrun", "preset": preset, "method": "ucb-drac"}
+    ).drac.arms
     agent = ready_to_update(Beacon, method="ucb-drac", drac={"arms": arms})
     assert [kind for kind in strong_kinds(agent) if "flip" in kind] == [flip]
     assert f"ucb/{flip}" in agent.networks.method.logs()
@@ -42,7 +44,7 @@ def test_the_bandits_flip_on_procgen(preset, flip):
     [("paper", (0.999, 0.99)), ("best", (0.99, 0.99)), ("quick", (0.999, None))],
 )
 def test_the_discounts_on_procgen(preset, discounts):
-    s = resolve({"env": "procgen/coinrun", "preset": preset})
+    s = settings_for({"env": "procgen/coinrun", "preset": preset})
     assert (s.discount, s.ppo.scale_discount) == discounts
 
 

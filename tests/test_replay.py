@@ -28,10 +28,10 @@ def collect(envs, steps, mode=AutoresetMode.DISABLED, **settings):
             for stack in trainer.stepper.observation["pixels"]:
                 seen[read_paint(stack)[-1]] = stack.clone()
             trainer.step()
-    return training, seen
+    return trainer, seen
 
 
-def sample(training, size=200):
+def sample(trainer, size=200):
     batch = trainer.buffer.minibatch(size, MOMENTS)
     stacks = (batch.observations[moment]["pixels"] for moment in MOMENTS)
     return zip(*stacks, batch.reward.tolist(), batch.discount.tolist(), strict=True)
@@ -52,10 +52,10 @@ def test_samples_are_what_the_policy_saw(
     lengths, depth, n_step, capacity, steps, terminates, reuses
 ):
     envs = [{"lengths": each, "terminates": terminates, "reuses": reuses} for each in lengths]
-    training, seen = collect(
+    trainer, seen = collect(
         envs, steps, frame_stack=depth, n_step=n_step, replay_size=capacity, discount=0.5
     )
-    for now, after, bootstrap, reward, discount in sample(training):
+    for now, after, bootstrap, reward, discount in sample(trainer):
         env, episode, time = read_paint(now)[-1]
         assert torch.equal(now, seen[env, episode, time])
         length = lengths[env][episode % len(lengths[env])]
@@ -73,14 +73,14 @@ def test_samples_are_what_the_policy_saw(
 )
 def test_only_a_time_limit_bootstraps(terminates, truncates, discount):
     envs = [{"lengths": [1], "terminates": terminates, "truncates": truncates}]
-    training, _ = collect(envs, 5, discount=0.5)
-    outcomes = {(read_paint(after)[-1][2], weight) for _, after, _, _, weight in sample(training)}
+    trainer, _ = collect(envs, 5, discount=0.5)
+    outcomes = {(read_paint(after)[-1][2], weight) for _, after, _, _, weight in sample(trainer)}
     assert outcomes == {(1, discount)}
 
 
 def test_every_stored_step_is_sampled_about_equally():
-    training, seen = collect([{"lengths": [1]}, {"lengths": [7]}], 10)
-    drawn = [read_paint(now)[-1] for now, *_ in sample(training, 10_000)]
+    trainer, seen = collect([{"lengths": [1]}, {"lengths": [7]}], 10)
+    drawn = [read_paint(now)[-1] for now, *_ in sample(trainer, 10_000)]
     counts = [drawn.count(step) for step in seen]
     assert len(counts) == 20
     assert 400 < min(counts) <= max(counts) < 600
@@ -92,8 +92,8 @@ def test_autoreset_modes_give_the_same_transitions_and_counts(mode):
     # In SAME_STEP, Gymnasium itself loses the final frame of an env that reuses its array.
     envs = [{"lengths": [1, 2, 6, 3], "reuses": mode is not AutoresetMode.SAME_STEP}]
     calls = 15 if mode is AutoresetMode.NEXT_STEP else 12
-    training, _ = collect(envs, calls, mode, frame_stack=2)
-    found = {(*read_paint(now), *read_paint(after), r) for now, after, _, r, _ in sample(training)}
+    trainer, _ = collect(envs, calls, mode, frame_stack=2)
+    found = {(*read_paint(now), *read_paint(after), r) for now, after, _, r, _ in sample(trainer)}
     assert found == {
         ((0, k, max(t - 1, 0)), (0, k, t), (0, k, t), (0, k, t + 1), t + 1)
         for k, length in enumerate([1, 2, 6, 3])

@@ -11,10 +11,11 @@ import pytest
 from unswayed import Agent, UnswayedError
 from unswayed.cli import main
 from unswayed.cli.train import parse
+from unswayed.envs.own.sources import Sources
 from unswayed.settings import presets
-from unswayed.settings.resolution import resolve
 from unswayed.sweeps.grid import read_sweep
 from unswayed.sweeps.planning import plan
+from unswayed.training.configuration import configure
 
 SAVED = Path(__file__).parent / "saved/0.3.0"
 DEFAULT_FOLDER = Path("runs/demo-chase-spd-quick-simple-seed0")
@@ -52,11 +53,16 @@ def saved_run(name, folder):
     return (SAVED / name / "command.txt").read_text().split()
 
 
+def resolve(named, out=None):
+    return configure(named, Sources(), out)
+
+
 def begun(folder, **settings):
-    """A folder with the settings of a run, and nothing else."""
+    """A folder with the settings of a run and a row of its log, and no checkpoint yet."""
     Path(folder).mkdir(parents=True)
     config = {"settings": resolve(settings).model_dump(mode="json"), "versions": {"unswayed": "0"}}
     Path(folder, "config.json").write_text(json.dumps(config))
+    Path(folder, "train.csv").write_text("frames\n1\n")
     return Path(folder)
 
 
@@ -114,10 +120,10 @@ def test_a_run_of_another_env_preset_method_or_seed_is_refused(name, value):
         Agent(out=begun("run", **{name: value}))
 
 
-def test_the_budget_and_the_machine_are_never_taken_from_the_folder():
+def test_the_machine_is_never_taken_from_the_folder():
     machine = {"device": "cuda:3", "render_device": "cuda", "threads": 7, "carla": {"port": 9}}
     run = begun("run", learner="ppo", shift=1, frames=5, checkpoint_seconds=1, **machine)
-    assert resolve({}, out=run) == resolve({"learner": "ppo", "shift": 1})
+    assert resolve({}, out=run) == resolve({"learner": "ppo", "shift": 1, "frames": 5})
 
 
 @pytest.mark.parametrize(

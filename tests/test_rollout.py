@@ -21,7 +21,7 @@ def painters(lengths, mode, terminates=False):
     return partial(SyncVectorEnv, makers, autoreset_mode=mode)
 
 
-def next_rollout(training):
+def next_rollout(trainer):
     """Every minibatch of the next rollout, with nothing learnt from them."""
     with trainer.active():
         while not trainer.buffer.full:

@@ -22,6 +22,7 @@ from unswayed.runs.folder import RunFolder
 from unswayed.training.evaluation import Evaluator
 from unswayed.training.interrupts import Interrupted
 from unswayed.training.threads import thread_share
+from unswayed.training.trainer import Trainer
 
 LOGGED = {"frames": 160, "eval_every": 60, "eval_episodes": 1, "replay_size": 50, "n_step": 2}
 
@@ -82,9 +83,9 @@ def test_the_logs_hold_each_row_once(unbroken):
 @pytest.mark.parametrize(
     ("owner", "name", "call", "number"),
     [
-        (Training, "step", 7, signal.SIGINT),
-        (Training, "step", 50, signal.SIGTERM),
-        (Training, "step", 133, signal.SIGTERM),
+        (Trainer, "step", 7, signal.SIGINT),
+        (Trainer, "step", 50, signal.SIGTERM),
+        (Trainer, "step", 133, signal.SIGTERM),
         (Evaluator, "__call__", 2, signal.SIGINT),
         (Evaluator, "__call__", 6, signal.SIGTERM),
     ],
@@ -104,8 +105,8 @@ def test_a_signal_saves_and_the_restart_is_exact(
 def test_after_a_kill_the_rows_past_the_checkpoint_are_not_doubled(unbroken, tmp_path, monkeypatch):
     run, killed = tmp_path / "run", tmp_path / "as a kill would leave it"
     agent = tiny_agent("demo/chase", out=run, **LOGGED)
-    on_call(monkeypatch, Training, "step", 45, partial(signal.raise_signal, signal.SIGTERM))
-    on_call(monkeypatch, Training, "step", 130, partial(shutil.copytree, run, killed))
+    on_call(monkeypatch, Trainer, "step", 45, partial(signal.raise_signal, signal.SIGTERM))
+    on_call(monkeypatch, Trainer, "step", 130, partial(shutil.copytree, run, killed))
     with pytest.raises(Interrupted):
         agent.learn()
     agent.learn()
@@ -129,7 +130,7 @@ def test_every_method_resumes_exactly(variant, tmp_path, monkeypatch):
     whole = tiny_agent("demo/chase", **settings).learn()
     # For PPO, the first stop falls among a rollout's updates and the second within a rollout.
     for call in (21, 28):
-        on_call(monkeypatch, Training, "step", call, partial(signal.raise_signal, signal.SIGTERM))
+        on_call(monkeypatch, Trainer, "step", call, partial(signal.raise_signal, signal.SIGTERM))
     for _ in range(2):
         with pytest.raises(Interrupted):
             tiny_agent("demo/chase", out=tmp_path, **settings).learn()
@@ -232,7 +233,7 @@ def test_a_nan_stops_the_run_with_its_cause_and_leaves_a_good_checkpoint(
 def test_two_writers_cannot_share_a_folder(tmp_path):
     first, second = (tiny_agent(Beacon, out=tmp_path) for _ in range(2))
     with (
-        RunFolder(tmp_path, first.settings).claimed(),
+        RunFolder(tmp_path).claimed(),
         pytest.raises(UnswayedError, match="is writing"),
     ):
         second.learn(5)
@@ -251,7 +252,7 @@ def test_other_settings_are_refused_by_name(unbroken):
 
 
 def test_the_logs_of_a_run_whose_checkpoint_was_deleted_are_kept(tmp_path):
-    tiny_agent(Beacon, out=tmp_path).learn(5)
+    tiny_agent(Beacon, out=tmp_path, frames=5).learn()
     (tmp_path / "checkpoint.safetensors").unlink()
     with pytest.raises(UnswayedError, match="without its checkpoint"):
         tiny_agent(Beacon, out=tmp_path)

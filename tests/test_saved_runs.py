@@ -75,7 +75,9 @@ def test_it_loads_with_its_actions_history_and_settings_and_saves_them_again(run
         assert_acts_as_recorded(agent, run)
         assert as_logged(agent.history) == logged(run)
         settings = flatten(agent.settings.model_dump(mode="json"))
-        assert flatten(saved_settings(run)).items() <= settings.items()
+        saved = flatten(saved_settings(run))
+        assert saved.pop("trained_before", []) == []
+        assert saved.items() <= settings.items()
 
 
 def test_saving_it_in_todays_format_keeps_every_tensor(run, tmp_path):

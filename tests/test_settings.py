@@ -1,10 +1,15 @@
+from os.path import abspath
+
 import pytest
 
 from unswayed import UnswayedError
 from unswayed.cli.train import parse
+from unswayed.envs.conditions import Conditions
 from unswayed.envs.control.tasks import TASKS
+from unswayed.envs.families import settings_for
+from unswayed.settings.fields import flatten
 from unswayed.settings.presets import PRESETS
-from unswayed.settings.resolution import resolve, unused
+from unswayed.training.configuration import without_effect
 from unswayed.training.methods import METHODS
 
 
@@ -34,12 +39,14 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, start):
     "flags", ["--test-background a b", "--test-background a --test-background b"]
 )
 def test_test_backgrounds_add_up(flags):
-    assert parse(flags.split())[0].test_background == ("a", "b")
+    assert parse(flags.split())[0].test_background == (abspath("a"), abspath("b"))
 
 
 @pytest.mark.parametrize("env", [name for name in TASKS if name.startswith("dmc/")])
 def test_the_paper_preset_is_500k_steps(env):
-    assert resolve({"env": env, "preset": "paper"}).frames == 500_000 * TASKS[env].action_repeat
+    assert (
+        settings_for({"env": env, "preset": "paper"}).frames == 500_000 * TASKS[env].action_repeat
+    )
 
 
 @pytest.mark.parametrize(
@@ -56,7 +63,7 @@ def test_the_paper_preset_is_500k_steps(env):
 )
 def test_a_bad_setting_is_named(values, message):
     with pytest.raises(UnswayedError, match=message):
-        resolve(values)
+        settings_for(values)
 
 
 @pytest.mark.parametrize(
@@ -83,15 +90,40 @@ def test_defaults_follow_the_env_and_the_method_and_name_the_folder(flags, folde
 @pytest.mark.parametrize("learner", ["sac", "td3", "ppo"])
 def test_changing_the_method_changes_nothing_but_its_own_settings(preset, env, learner):
     given = {"env": env, "preset": preset, "learner": learner}
-    plain = resolve(given, {"method": "none"}).model_dump()
+    plain = settings_for(given, {"method": "none"}).model_dump()
     for method in METHODS:
-        changed = resolve(given, {"method": method}).model_dump()
+        changed = settings_for(given, {"method": method}).model_dump()
         group = method.removeprefix("ucb-")
         assert {name for name in plain if plain[name] != changed[name]} <= {"method", group}
 
 
-def test_settings_of_a_learner_that_is_not_in_use_are_pointed_out():
-    changes = {"td3": {"noise": 0.5}, "ppo": {"epochs": 2}, "replay_size": 5}
-    assert unused(resolve({"learner": "ppo"})) == []
-    assert unused(resolve({"learner": "ppo"}, changes)) == ["replay_size", "td3.noise"]
-    assert unused(resolve({"learner": "td3"}, changes)) == ["ppo.epochs"]
+CHANGES = {
+    "replay_size": 5,
+    "reward": "lane",
+    "td3": {"noise": 0.5},
+    "rair": {"learning_rate": 0.5, "momentum_rate": 0.5},
+    "encoder": {"strides": (3,)},
+}
+
+
+@pytest.mark.parametrize(
+    ("run", "with_effect"),
+    [
+        ({}, {"replay_size", "encoder.strides"}),
+        ({"learner": "td3", "encoder": {"kind": "impala"}}, {"replay_size", "td3.noise"}),
+        ({"env": "procgen/maze"}, {"rair.learning_rate"}),
+        (
+            {
+                "env": "drive/highway",
+                "learner": "ppo",
+                "method": "rair",
+                "rair": {"momentum": True},
+            },
+            {"reward", "rair.learning_rate", "rair.momentum_rate", "encoder.strides"},
+        ),
+    ],
+)
+def test_settings_that_have_no_effect_are_pointed_out(run, with_effect):
+    assert without_effect(Conditions(settings_for(run)).settings) == {}
+    idle = without_effect(Conditions(settings_for(CHANGES, run)).settings)
+    assert set(idle) == set(flatten(CHANGES)) - with_effect

@@ -17,6 +17,7 @@ from probes import (
 
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Batch, Loss, Stage, View
+from unswayed.policies.policy import Policy
 from unswayed.training.methods import METHODS
 from unswayed.training.networks import Networks
 
@@ -390,7 +391,7 @@ def test_an_update_never_reads_a_tensor_so_it_can_be_captured(variant):
     # Tensors on the meta device have no values: reading or branching on one raises.
     agent = ready_to_update(TwoButtons if variant.get("learner") == "ppo" else Beacon, **variant)
     plan, settings = Plan(torch.device("meta")), agent.settings
-    networks = Networks(agent.spec, settings, plan, METHODS[settings.method])
+    networks = Networks(Policy(agent.spec, settings, plan), settings, METHODS[settings.method])
     engine = networks.engine(networks.stages(), plan)
     for _ in range(10 if settings.method == "spd" else 2):
         engine.update(agent.trainer.buffer.minibatch)

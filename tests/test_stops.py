@@ -34,6 +34,7 @@ from unswayed.runs.logs import LogFiles
 from unswayed.sweeps.jobs import Job
 from unswayed.sweeps.worker import work
 from unswayed.training import interrupts
+from unswayed.training.trainer import Trainer
 
 FILE = "checkpoint.safetensors"
 PLAIN = {"method": "none", "log_every": 5, "engine": {"plain": True}}
@@ -163,7 +164,7 @@ def test_the_command_shows_the_envs_own_error(tmp_path, capsys):
         (LogFiles, "added", 5, OSError("No space left on device")),
         (Replay, "minibatch", 4, MemoryError()),
         (Engine, "_descend", 1, torch.OutOfMemoryError("in the first gradient")),
-        (Training, "_decide", 25, torch.OutOfMemoryError("while acting")),
+        (Trainer, "_decide", 25, torch.OutOfMemoryError("while acting")),
     ],
 )
 def test_a_failure_of_ours_between_weight_steps_saves(

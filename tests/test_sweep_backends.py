@@ -161,7 +161,7 @@ def assert_same_results(jobs, unbroken):
     for job in jobs:
         folders = job.folder, unbroken / job.name
         assert len({(folder / "eval.csv").read_text() for folder in folders}) == 1
-        weights = (read_checkpoint(folder)["weights"] for folder in folders)
+        weights = (read_checkpoint(folder)[1]["weights"] for folder in folders)
         torch.testing.assert_close(*weights, rtol=0, atol=0)
     ours, theirs = tables(jobs[0].out, Path("ours")), tables(unbroken, Path("theirs"))
     assert ours
@@ -228,7 +228,7 @@ def test_ctrl_c_saves_and_leaves_nothing_behind(backend):
         os.killpg(sweep.pid, signal.SIGINT)
         assert sweep.wait(300) == 130
     assert job.state() == "stopped"
-    assert read_checkpoint(job.folder)["training"]["tally"]["frames"] >= job.frames()
+    assert read_checkpoint(job.folder)[1]["training"]["tally"]["frames"] >= job.frames()
     until(lambda: gone(*family), 60)
     if backend == "slurm":
         assert not subprocess.check_output(["squeue", "--noheader"])

@@ -11,7 +11,8 @@ from unswayed import UnswayedError
 from unswayed.cli import main
 from unswayed.envs import procgen
 from unswayed.envs.control.tasks import TASKS
-from unswayed.runs.folder import RunFolder
+from unswayed.runs.folder import RunFolder, Status
+from unswayed.runs.header import Config
 from unswayed.sweeps import on_slurm, planning
 from unswayed.sweeps.grid import read_sweep
 from unswayed.sweeps.names import run_name
@@ -62,7 +63,9 @@ def test_keys_may_be_written_any_way(text):
 
 
 def test_an_observations_key_may_hold_a_dot():
-    (settings,) = read('settings.value_range."wrist.cam" = [0, 2]').runs.values()
+    (settings,) = read(
+        '[settings]\nenv = "probes:WithJoints"\nvalue_range."wrist.cam" = [0, 2]'
+    ).runs.values()
     assert settings.value_range == {"wrist.cam": (0, 2)}
 
 
@@ -171,10 +174,9 @@ def test_a_dry_run_tells_the_states_apart_and_other_settings_are_refused(capsys)
     jobs = planning.plan(sweep)
     for job, frames in zip(jobs, (100, 40), strict=False):
         job.folder.mkdir(parents=True)
-        settings = planning.conditions_of(sweep.runs[job.name]).settings
-        RunFolder(job.folder, settings).write_config(settings)
+        RunFolder(job.folder).write_config(Config(sweep.runs[job.name]))
+        RunFolder(job.folder).write_status(Status(finished=job is jobs[0]))
         (job.folder / "train.csv").write_text(f"frames,steps\n{frames},1\n")
-    (jobs[0].folder / "curve.png").touch()
     with planning.claimed(jobs):
         jobs[2].fail("no luck")
         assert main(["sweep", "grid.toml"]) == 1

@@ -18,6 +18,7 @@ from unswayed.envs.conditions import Conditions
 from unswayed.envs.own.naming import TestEnvs, TrainingEnv, add_scored_env
 from unswayed.envs.own.sources import OwnEnv, Sources
 from unswayed.errors import UnswayedError
+from unswayed.own_code import is_own
 from unswayed.policies.policy import Policy
 from unswayed.policies.spaces import spec_of
 from unswayed.runs.folder import RunFolder
@@ -294,7 +295,11 @@ class Agent:
         self._evaluator = Evaluator(self.conditions, self.policy.spec, s.seed, device)
         if saved:
             self.policy.load_weights(saved.weights)
-        self._adapts = saved.adapts if saved else bool(self.networks.method.adaptation())
+        # A user's class may have changed since it was saved, so it is built and checked at once.
+        if saved and not (self._method and is_own(s.method)):
+            self._adapts = saved.adapts
+        else:
+            self._adapts = bool(self.networks.method.adaptation())
         if saved:
             return
         if s.start_from:

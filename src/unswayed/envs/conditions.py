@@ -70,7 +70,7 @@ class Conditions:
             if seen := self._seen_in(condition, earlier=False):
                 raise UnswayedError(
                     f"test {seen.kind} {condition.scenery} is not unseen: part of it is in "
-                    f"{seen.scenery}, which training shows"
+                    f"{seen.scenery}, which training shows as its scenery or as overlays"
                 )
             if (first := named.setdefault(condition.name, condition)) is not condition:
                 both = [c.scenery if c.env == s.env else c.env for c in (first, condition)]

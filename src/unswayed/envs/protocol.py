@@ -31,6 +31,9 @@ class Envs(VectorEnv[Any, Any, Any]):
 
     shared = False
     """Whether training and evaluation take turns with one simulator or robot."""
+    seeds_each_episode = False
+    """Whether training resets its one env with a new seed just before each episode, so that an
+    evaluation in between changes nothing."""
     episode_limit: int | None = None
     """Steps after which evaluation cuts an episode, where episodes may never end."""
     fixed_size = False

@@ -59,8 +59,9 @@ class Collector:
         self._buffer.add(executed, step.reward, step.terminated, step.arrival, step.real)
         self._count(step)
         self.storing = False
-        self.stepper.reset_ended(step)
-        self._store_first_frames(step.began)
+        if not (self.stepper.envs.seeds_each_episode and step.ended.all()):
+            self.stepper.reset_ended(step)
+            self._store_first_frames(step.began)
         return step
 
     def begin_episodes(self) -> None:

@@ -81,7 +81,7 @@ class Stepper:
 
     @property
     def displaced(self) -> bool:
-        """Whether the episodes are gone, as the envs failed or an evaluation used their world."""
+        """Whether the episodes are gone, as the envs failed, await a reset or have been borrowed."""
         return self._in_doubt or self.envs.displaced
 
     def state(self) -> Any:

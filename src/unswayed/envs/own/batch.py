@@ -60,6 +60,7 @@ class OwnBatch(OwnEnvs):
         episode_steps: int | None,
     ) -> None:
         super().__init__(source, choice, envs or [], len(envs or [0]), choice.fps / (repeat or 1))
+        self.seeds_each_episode = not envs
         self._adapting = source.name, choice, background, repeat, episode_steps
         self._envs: list[Adapted] = []
         self._shown: list[Any] = [None] * self.num_envs
