@@ -53,7 +53,10 @@ every_variant = pytest.mark.parametrize("variant", VARIANTS.values(), ids=VARIAN
 
 def tiny_settings(**changes):
     groups = {k: TINY.get(k, {}) | v for k, v in changes.items() if isinstance(v, dict)}
-    return TINY | changes | groups
+    settings = TINY | changes | groups
+    if settings["device"] == "cpu":  # Or results would depend on whether this CPU has bfloat16.
+        settings["engine"] = {"precision": "float32"} | settings.get("engine", {})
+    return settings
 
 
 def tiny_agent(env, **changes):

@@ -43,7 +43,7 @@ def as_bytes(frames):
 
 def test_preview_shows_the_agents_own_stack_and_makes_no_buffer(monkeypatch):
     monkeypatch.delattr(Buffer, "__init__")
-    agent = tiny_agent(Painter(lengths=(50,)), method="none", engine={"precision": "float32"})
+    agent = tiny_agent(Painter(lengths=(50,)), method="none")
     sections = preview(agent, episodes=3)
     (shown,), (stack,) = sections["Conditions"].values(), sections["One observation"].values()
     assert [step for *_, step in read_paint(as_bytes(shown["pixels"]).flatten(0, 1))] == [3, 11, 19]

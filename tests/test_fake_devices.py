@@ -19,7 +19,7 @@ from unswayed.engine.engine import Adam, Engine
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Loss
 from unswayed.engine.views import scaled
-from unswayed.policies.policy import Policy
+from unswayed.policies.policy import Policy, Weights
 from unswayed.training.networks import Networks
 
 CUDA, META = torch.device("cuda:0"), torch.device("meta")
@@ -62,7 +62,7 @@ def rehearse(env, settings, device, monkeypatch):
     ((variant, minibatches),) = calls
     overlays = {"pictures": torch.empty(4, 3, 12, 12, dtype=torch.uint8)}
     # Fake weights cannot be moved, so they are made in place. Adam takes neither device.
-    monkeypatch.setattr(Networks, "to", lambda *_, **__: None)
+    monkeypatch.setattr(Weights, "to", lambda *_, **__: None)
     monkeypatch.setattr(Adam, "step", lambda _: None)
     if device == CUDA:
         monkeypatch.setattr(Engine, "_descend", lambda *_: {})

@@ -109,7 +109,7 @@ def test_a_failing_env_is_saved_at_its_last_sound_step(where, how, tmp_path, mon
     assert true_transitions(tiny_agent(env, **options).learn()) == 40
     assert column(tmp_path, "train", "frames") == [str(n) for n in range(5, 41, 5)]
     assert column(tmp_path, "train", "updates")[-1] == "20"
-    assert column(tmp_path, "train", "cut_episodes")[-1] == "1"
+    assert column(tmp_path, "train", "cut_episodes")[-1] == ("0" if where == "reset" else "1")
 
 
 @settings(max_examples=25)

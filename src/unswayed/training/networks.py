@@ -42,7 +42,6 @@ class Networks(Weights):
         self.spec, self.plan = spec, plan = policy.whole_spec, policy.plan
         self._overlays = _Overlays(s.overlay, spec, plan.device)
         self.encoder, self.learner = policy.encoder, policy.learner
-        self.cpu()  # A method is built on the CPU, and may try the encoder out as it is.
         with torch.random.fork_rng(devices=[]):
             # The method comes last, so that every method starts from the same learner.
             torch.set_rng_state(policy.random_state)
