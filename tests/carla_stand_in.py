@@ -147,7 +147,7 @@ class InProcess:
         self.served.close()
 
 
-def scene_on_own_server(report, fault):
+def session_on_own_server(report, fault):
     """For a real worker. It writes its server's state to `report`, and can fail at frame 30."""
     server = Server("Town04")
     carla.Client, untouched = server.client, server.borrowed()
@@ -162,7 +162,7 @@ def scene_on_own_server(report, fault):
             time.sleep(60)
 
     server.on_change = on_change
-    return front.make_scene()
+    return front.make_session()
 
 
 def strict(method):

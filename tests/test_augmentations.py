@@ -12,11 +12,12 @@ from unswayed.engine.stages import View
 from unswayed.engine.views import ViewMaker
 from unswayed.nn import augmentations
 from unswayed.nn.textures import textures
+from unswayed.settings.methods import AugmentationKind
 
 CPU = torch.device("cpu")
 
 
-KINDS = get_args(augmentations.Kind)
+KINDS = get_args(AugmentationKind)
 OVERLAYS = textures(16)
 
 
@@ -24,7 +25,7 @@ def maker(plan=None, grayscale_probability=1):
     kinds = augmentations.augmentations(
         (4, 4), grayscale_probability, OVERLAYS.to((plan or Plan(CPU)).device)
     )
-    return ViewMaker(plan or Plan(CPU, tuned=True), kinds)
+    return ViewMaker(plan or Plan(CPU, tuned=True), kinds, cameras=["camera"])
 
 
 def view(stacks, strong=None, **options):
@@ -54,10 +55,16 @@ def test_views_differ_by_sample_agree_within_a_stack_and_spare_their_input(
         assert 0 <= result.min() <= result.max() <= 1 + 1e-6
 
 
+def test_the_settings_offer_exactly_the_augmentations_that_exist():
+    assert set(augmentations.augmentations((4, 4), overlays=OVERLAYS)) == set(KINDS)
+    assert set(augmentations.augmentations((4, 4))) == set(KINDS) - set(augmentations.OVERLAYS)
+
+
 def test_vectors_pass_through_unchanged():
     joints = torch.randn(4, 3)
     observation = {"camera": random_bytes(4, 3, 12, 12), "joints": joints}
-    assert maker().augmented(observation, "color-jitter")["joints"] is joints
+    for kind in (None, "shift", "color-jitter"):
+        assert maker().augmented(observation, kind)["joints"] is joints
 
 
 def test_views_of_a_moment_share_their_shift_unless_their_draw_differs():

@@ -34,16 +34,16 @@ from unswayed.envs.driving.carla.sensors import Pictures  # noqa: E402
 from unswayed.envs.driving.simulator import (  # noqa: E402
     CAMERA_YAWS,
     SPOTS,
-    CarlaSettings,
-    Control,
     Place,
+    VehicleControl,
 )
 from unswayed.envs.driving.weather import CLIMATES, Weather  # noqa: E402
 from unswayed.errors import SimulatorLost, UnswayedError  # noqa: E402
+from unswayed.settings.envs import CarlaSettings  # noqa: E402
 
 SETTINGS = CarlaSettings(host="stand-in.invalid", port=2345, traffic_port=8765, timeout=0.02)
 PATIENT = SETTINGS.model_copy(update={"timeout": 5.0})
-COAST, FULL_THROTTLE = Control(0.0, 0.0, 0.0), Control(0.0, 1.0, 0.0)
+COAST, FULL_THROTTLE = VehicleControl(0.0, 0.0, 0.0), VehicleControl(0.0, 1.0, 0.0)
 CLEAR, STORM = Weather(60.0, 10.0, 0.1, 0.0), Weather(30.0, 200.0, 1.0, 0.9)
 
 
@@ -122,7 +122,7 @@ def test_numpy_scalars_never_reach_the_client(server):
             server.traffic_managers[8765].set_random_device_seed(np.uint32(1))
         simulator.set_weather(0, Weather(*np.float32(STORM)))
         simulator.reset(np.int64(0), np.uint32(2**32 - 1))
-        simulator.tick(0, Control(*np.float32([0.5, 1, 0])))
+        simulator.tick(0, VehicleControl(*np.float32([0.5, 1, 0])))
         simulator.pose(0, "town", np.int64(1), np.int64(2))
 
 
@@ -176,7 +176,7 @@ def test_traffic_follows_the_seed_and_the_traffic_manager_drives_it(server, simu
 
 def test_reset_settles_the_car_and_clears_old_collisions(server, simulator):
     for _ in range(30):
-        simulator.tick(0, Control(0.2, 1.0, 0.0))
+        simulator.tick(0, VehicleControl(0.2, 1.0, 0.0))
     server.hits = {server.frame + ticks: [(900, 0, 0)] for ticks in range(1, 20)}
     server.delays = lambda sensor, frame: [0] if is_camera(sensor) else [0, 22]
     simulator.tick(0, COAST)
@@ -318,7 +318,7 @@ def test_weather_reaches_the_next_picture_and_leaves_the_dynamics(server, simula
         simulator.set_weather(0, weather)
         simulator.reset(0, 3)
         assert_current(simulator, server, round(100 * weather.rain))
-        return [simulator.tick(0, Control(0.1, 1.0, 0.0)) for _ in range(20)]
+        return [simulator.tick(0, VehicleControl(0.1, 1.0, 0.0)) for _ in range(20)]
 
     assert drive(CLEAR) == drive(STORM)
     shown = server.weather
@@ -439,7 +439,9 @@ def test_a_missing_client_names_the_extra(tmp_path, monkeypatch):
 @pytest.mark.parametrize("fault", ["crash", "hang"])
 def test_a_client_that_crashes_or_hangs_is_a_loss(tmp_path, monkeypatch, fault):
     report = tmp_path / "report"
-    monkeypatch.setattr(front, "make_scene", partial(stand_in.scene_on_own_server, report, fault))
+    monkeypatch.setattr(
+        front, "make_session", partial(stand_in.session_on_own_server, report, fault)
+    )
     with closing(Carla(SETTINGS, 8)) as simulator:
         simulator.reset(0, 0)
         worker = psutil.Process(int(report.read_text().split()[1]))
@@ -447,7 +449,7 @@ def test_a_client_that_crashes_or_hangs_is_a_loss(tmp_path, monkeypatch, fault):
             worker.send_signal(signal.SIGINT)
         assert simulator.tick(0, FULL_THROTTLE).speed > 0
         assert [yaw for _, yaw, _ in read_paint(simulator.draw()[0])] == list(CAMERA_YAWS)
-        simulator._patience = 1 if fault == "hang" else 30
+        simulator._call_timeout = 1 if fault == "hang" else 30
         with pytest.raises(SimulatorLost, match={"crash": "crashed", "hang": "no answer"}[fault]):
             simulator.reset(0, 1)
         assert not worker.is_running()
@@ -458,7 +460,7 @@ def test_the_world_is_tidied_however_the_program_ends(tmp_path, end):
     program = f"""
 import functools, os, sys, carla_stand_in
 from unswayed.envs.driving.carla import front
-front.make_scene = functools.partial(carla_stand_in.scene_on_own_server, sys.argv[1], None)
+front.make_session = functools.partial(carla_stand_in.session_on_own_server, sys.argv[1], None)
 simulator = front.Carla(front.CarlaSettings(host="stand-in.invalid"), 8)
 simulator.reset(0, 0)
 print(open(sys.argv[1]).read(), flush=True)
@@ -480,9 +482,10 @@ def stored_transitions(agent):
     return set(zip(*paints, strict=True)), bool((batch.discount == 0).any())
 
 
-def test_evaluation_in_the_training_world_puts_its_weather_back(server):
+def test_evaluation_waits_for_the_training_episode_and_puts_its_weather_back(server, monkeypatch):
     from probes import tiny_agent
 
+    monkeypatch.setattr("unswayed.envs.driving.task.EPISODE_TICKS", 48)
     small = {"render_size": 12, "frame_size": 12, "method": "none", "warmup_steps": 100}
     weathers = {"weather": "clear", "test_weather": ["storm"], "eval_episodes": 1, "eval_every": 40}
     rains = set()
@@ -491,7 +494,11 @@ def test_evaluation_in_the_training_world_puts_its_weather_back(server):
         agent.learn(80)
         transitions, _ = stored_transitions(agent)
     assert max(rains) >= 85
-    assert agent.history["train"][-1]["cut_episodes"] == 1
+    # One is due at frame 40 and another at 80, each in the middle of an episode.
+    evaluations = [(row["frames"], row["condition"]) for row in agent.history["eval"]]
+    assert evaluations == [(48, "clear"), (48, "storm")]
+    last = agent.history["train"][-1]
+    assert (last["episodes"], last["cut_episodes"]) == (1, 0)
     assert len(transitions) == 20
     assert {(now[2], after[2], after[0] - now[0]) for now, after in transitions} == {(0, 0, 4)}
     assert len(server.clients) == 1

@@ -14,13 +14,12 @@ from hypothesis import strategies as st
 from probes import assert_same_weights, tiny_agent
 
 import unswayed
-from unswayed import Agent
 from unswayed.analysis.latent_distance import Distance, draw_states
 from unswayed.cli import main
 from unswayed.envs.driving.batch import DrivingBatch
 from unswayed.envs.driving.highway import Highway, road
 from unswayed.envs.driving.highway.traffic import Traffic
-from unswayed.envs.driving.simulator import Control, Place, Tick
+from unswayed.envs.driving.simulator import Place, Tick, VehicleControl
 from unswayed.envs.driving.task import lane_reward, speed_reward, to_control
 from unswayed.envs.driving.weather import CLIMATES, Weather
 from unswayed.nn.augmentations import augmentations
@@ -63,10 +62,10 @@ def play(batch, policy, seed=0):
 
 def test_both_rewards():
     tick, control = CRUISING._replace(offset=1.5, impulse=2000), to_control(-0.25, -0.5)
-    assert control == Control(steer=-0.25, throttle=0, brake=0.5)
+    assert control == VehicleControl(steer=-0.25, throttle=0, brake=0.5)
     assert speed_reward(tick, control) == pytest.approx(0.5 - 0.2 - 0.25)
     assert lane_reward(tick, control) == pytest.approx(0.2 - 1 - 0.05 - 0.025)
-    assert to_control(7, 3) == Control(1, throttle=1, brake=0)
+    assert to_control(7, 3) == VehicleControl(1, throttle=1, brake=0)
 
 
 @pytest.mark.parametrize(
@@ -160,6 +159,7 @@ def test_the_road_bends_both_ways_and_closes():
 
 def test_a_lane_follower_far_outscores_random_and_straight_ahead():
     highway, rng = Highway(1, 12), np.random.default_rng(0)
+    highway.draw = Scripted().draw  # Nobody looks, and drawing is nearly all of a step.
     batch = DrivingBatch(highway, CLIMATES["changing"], 12)
     for policy in (lambda: rng.uniform(-1, 1, 2), lambda: [0, 1]):
         assert max(sum(play(batch, policy, seed)[0]) for seed in range(4)) < 40
@@ -171,7 +171,7 @@ def test_a_lane_follower_far_outscores_random_and_straight_ahead():
 def test_driving_into_traffic_is_a_collision_that_slows_the_car():
     traffic, ticks = Traffic(), []
     for _ in range(1000):
-        ticks.append(traffic.tick(Control(traffic.follow_lanes()[0][0], 1, 0)))
+        ticks.append(traffic.tick(VehicleControl(traffic.follow_lanes()[0][0], 1, 0)))
         if ticks[-1].impulse:
             break
     before, during = ticks[-2:]
@@ -181,7 +181,7 @@ def test_driving_into_traffic_is_a_collision_that_slows_the_car():
 
 def test_a_barrier_stops_a_car():
     traffic = Traffic()
-    ticks = [traffic.tick(Control(0.15, 1, 0)) for _ in range(300)]
+    ticks = [traffic.tick(VehicleControl(0.15, 1, 0)) for _ in range(300)]
     assert any(tick.off_road and tick.impulse for tick in ticks)
     assert max(tick.offset for tick in ticks) < road.BARRIER - road.LANE_CENTRES[-1]
 
@@ -221,7 +221,7 @@ def test_cameras_run_from_left_to_right_and_a_positive_steer_turns_right():
     traffic = highway.worlds[0].traffic
     before = traffic.yaws[0]
     for _ in range(20):
-        traffic.tick(Control(0.5, 1, 0))
+        traffic.tick(VehicleControl(0.5, 1, 0))
     assert traffic.yaws[0] < before
 
 
@@ -232,7 +232,7 @@ def test_make_gives_the_papers_observation():
 
 
 def test_the_paper_preset_follows_table_5():
-    agent = Agent("drive/highway", preset="paper", replay_size=10, device="cpu")
+    agent = unswayed.Agent("drive/highway", preset="paper", replay_size=10, device="cpu")
     s = agent.settings
     assert (s.frames // 4, s.warmup_steps, s.batch_size, s.frame_stack) == (100_000, 100, 128, 3)
     assert agent.networks.encoder.feature_size == 32 * 4 * 25

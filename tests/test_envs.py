@@ -76,7 +76,7 @@ def test_a_stack_holds_the_last_frames_oldest_first():
 
 
 def test_chase_pays_about_250_at_random_and_over_900_for_heading_to_the_square():
-    env = unswayed.make(size=8)
+    env = unswayed.make("demo/chase", "none", size=8)
     env.action_space.seed(0)
     data = env.physics.data
 

@@ -1,5 +1,6 @@
 """The papers' equations, on numbers worked by hand."""
 
+from functools import partial
 from math import log, sqrt
 
 import numpy as np
@@ -11,10 +12,11 @@ from torch.distributions import Independent, Normal, TanhTransform, TransformedD
 from unswayed.buffers.rollout import generalised_advantages
 from unswayed.engine.stages import Batch
 from unswayed.learners import ppo, sac, td3, twin_critic
-from unswayed.nn.averaging import RecentAverage
+from unswayed.nn.averaging import PolynomialAverage
 from unswayed.nn.distributions import Categorical, Gaussian, action_error, squashed_gaussian
 from unswayed.nn.encoders import Centre
 from unswayed.objectives import curl, drac, rair, soda, spd
+from unswayed.settings.methods import SPDSettings
 
 
 def close(actual, expected):
@@ -68,6 +70,19 @@ def test_equation_5_chains_across_the_views():
     assert spd.chaining_loss(infer, None, now, after, tensor([[2.0]]))[0] == {"inverse": inverse}
 
 
+def test_a_rolled_chain_carries_each_view_to_the_same_view_of_the_next_moment():
+    starts, latents = [], [tensor([1.0, 10.0]).view(2, 1, 1) * k for k in (1, 2, 3)]
+
+    def infer(now, after):
+        starts.append(now.flatten().tolist())
+        return 0 * now
+
+    for predict, second in ((lambda now, _: now + 0.5, [1.5, 10.5]), (None, [2, 20])):
+        chain = partial(spd.chaining_loss, infer, predict)
+        spd.rolled_chaining_loss(chain, latents, torch.zeros(2, 1, 1), torch.ones(2, 1))
+        assert starts[-2:] == [[1, 10], second]
+
+
 def test_discrete_actions_are_inferred_by_cross_entropy_and_chained_as_probabilities():
     # Both inferences give the true action a probability of 3/4.
     now, after = torch.zeros(2, 1, 2), tensor([[[1.0, 0.0]], [[0.0, 1.0]]])
@@ -80,7 +95,7 @@ def test_discrete_actions_are_inferred_by_cross_entropy_and_chained_as_probabili
 
 
 def test_equation_6_with_the_papers_weights():
-    assert close(spd.total_loss(tensor(2.0), tensor(30.0), spd.SPDSettings()), 0.23)
+    assert close(spd.total_loss(tensor(2.0), tensor(30.0), SPDSettings()), 0.23)
 
 
 def test_sac_losses():
@@ -199,7 +214,7 @@ def test_log_probability_is_finite_where_tanh_saturates():
 
 def test_the_average_starts_at_the_first_weights_and_trails_by_a_tenth_of_the_run():
     layer = torch.nn.Linear(1, 1).requires_grad_(False)
-    average, means = RecentAverage(torch.nn.ModuleList([layer])), []
+    average, means = PolynomialAverage(torch.nn.ModuleList([layer])), []
     for step in range(1, 1101):
         layer.bias.fill_(step)
         average.follow()

@@ -23,19 +23,21 @@ NAMES += ["finger-turn_easy", "finger-turn_hard", "fish-swim", "reacher-hard", "
 NAMES += ["manipulator-insert_peg"]
 
 
-def opengl(name, folder):
-    """The picture, and each pixel's object id and kind."""
-    script = Path(__file__).with_name("opengl_pictures.py")
-    command = [
-        sys.executable,
-        script,
-        folder / "opengl.npz",
-        name,
-        str(TASKS[f"dmc/{name}"].camera),
-    ]
-    subprocess.run(command, env=os.environ | {"MUJOCO_GL": "osmesa"}, check=True)
-    saved = np.load(folder / "opengl.npz")
-    return saved["picture"], saved["ids"], saved["kinds"]
+@pytest.fixture(scope="module")
+def opengl():
+    """Gives a task's picture, and each pixel's object id and kind. One process draws them all."""
+    command = [sys.executable, Path(__file__).with_name("opengl_pictures.py")]
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | {"MUJOCO_GL": "osmesa"}, **options) as process:
+
+        def draw(name, folder):
+            file = folder / "opengl.npz"
+            print(name, TASKS[f"dmc/{name}"].camera, file, file=process.stdin, flush=True)
+            assert "saved\n" in process.stdout, "the OpenGL process ended"
+            saved = np.load(file)
+            return saved["picture"], saved["ids"], saved["kinds"]
+
+        yield draw
 
 
 def ours(name, background):
@@ -47,7 +49,7 @@ def ours(name, background):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_pictures_agree_with_opengl(name, tmp_path):
+def test_pictures_agree_with_opengl(name, opengl, tmp_path):
     expected, ids, kinds = opengl(name, tmp_path)
     picture, model = ours(name, "none")
     assert np.abs(picture.astype(int) - expected).mean() < 16

@@ -10,8 +10,8 @@ from probes import noise_frames, tiny_agent, write_video
 import unswayed
 from unswayed import UnswayedError
 from unswayed.envs.control.batch import ControlBatch
+from unswayed.envs.control.instance import TaskInstance
 from unswayed.envs.control.scene import Scene
-from unswayed.envs.control.simulator import Simulator
 from unswayed.envs.control.tasks import TASKS, suite
 from unswayed.envs.control.variation import Variation
 from unswayed.scenery.backgrounds import CHANGES, Background
@@ -102,9 +102,9 @@ def test_each_episode_and_env_has_its_own_draw_and_it_is_restored(change):
     def look(env, seed=None):
         """The picture of one fixed state."""
         env.reset(seed=seed)
-        for simulator in env.simulators:
-            simulator.env.physics.data.qpos[:] = 0.5
-            simulator.env.physics.data.mocap_pos[0, :2] = -0.5
+        for instance in env.instances:
+            instance.env.physics.data.qpos[:] = 0.5
+            instance.env.physics.data.mocap_pos[0, :2] = -0.5
         return env.step(np.zeros((env.num_envs, 2)))[0]
 
     first, second = look(together, [4, 9]), look(together)
@@ -122,8 +122,8 @@ def test_each_episode_and_env_has_its_own_draw_and_it_is_restored(change):
 @pytest.mark.parametrize("env_id", ["demo/chase", "dmc/quadruped-fetch", *DOMAINS])
 def test_the_camera_keeps_the_subject_in_view_and_stays_above_the_floor(env_id):
     task = chase_in_mujoco.TASK if env_id == "demo/chase" else TASKS[env_id]
-    simulator = Simulator(task, 1, None)
-    model, data = simulator.world
+    instance = TaskInstance(task, 1, None)
+    model, data = instance.world
     scene = Scene(model, task, 84, True, ["camera"])
     half_width = np.tan(np.radians(scene.model.cam_fovy[0]) / 2)
     is_subject = ~np.isin(scene.model.geom_type, (0, 1))  # Planes and terrain.
@@ -133,7 +133,7 @@ def test_the_camera_keeps_the_subject_in_view_and_stays_above_the_floor(env_id):
         return np.abs(seen[:, :2]).max(1) < -seen[:, 2] * half_width
 
     for episode in range(3):
-        simulator.reset(episode)
+        instance.reset(episode)
         plain = scene.poses(model, data)
         for seed in np.random.SeedSequence(episode).spawn(50):
             moved = scene.poses(model, data, Variation(["camera"], seed))

@@ -9,8 +9,11 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from torch import nn
 
-from unswayed.nn import winograd
-from unswayed.nn.impala import Impala, suits_winograd
+from unswayed.nn.impala import Impala
+from unswayed.nn.observations import Spec
+from unswayed.nn.winograd import run_winograd, suits_winograd
+from unswayed.nn.winograd.chain import run_chain
+from unswayed.settings.learners import EncoderSettings
 
 
 @contextmanager
@@ -67,7 +70,7 @@ def test_winograd_agrees_with_direct_convolution(batch, height, width, stride, d
     direct = nn.Sequential(*(module for layer in layers for module in (layer, nn.ReLU())))
     pixels = torch.rand(batch, 6, height, width)
     with using_threads(threads):
-        ours = with_gradients(winograd.convolve(layers, stride, pixels), direct)
+        ours = with_gradients(run_chain(nn.ModuleList(layers), pixels), direct)
     assert_agree(ours, with_gradients(direct(pixels).permute(0, 2, 3, 1), direct))
 
 
@@ -128,8 +131,31 @@ def test_impala_has_the_published_shape():
     assert sum(p.numel() for p in trunk.parameters()) == 448 + 4 * 2320 + 4640 + 9 * 9248
     assert trunk(torch.rand(2, 3, 64, 64)).shape == (2, trunk.feature_size) == (2, 8 * 8 * 32)
     assert not any(p.any() for p in trunk.parameters() if p.dim() == 1)
-    assert suits_winograd([64, 64], 32)
-    assert not suits_winograd([64, 64], 24)
+
+
+@pytest.mark.parametrize(
+    ("side", "encoder", "suits"),
+    [
+        (8, {"kind": "impala"}, True),
+        (64, {"kind": "impala", "channels": 24}, False),
+        (48, {}, True),
+        (47, {}, False),
+        (84, {"channels": 16}, False),
+        (84, {"strides": (2, 2, 1)}, False),
+        (84, {"strides": (2,)}, False),
+        (84, {"kind": "mine:Encoder"}, False),
+    ],
+)
+def test_which_encoders_suit_it(side, encoder, suits):
+    spec = Spec({"camera": [side, 84]}, {}, 3, [-1.0], [1.0])
+    assert suits_winograd(spec, EncoderSettings(**encoder)) == suits
+
+
+@pytest.mark.parametrize(("batch", "direct"), [(15, True), (16, False)])
+def test_small_batches_are_left_to_direct_convolution(batch, direct):
+    layers = nn.ModuleList([nn.Conv2d(3, 32, 3), nn.Conv2d(32, 32, 3)])
+    pixels = torch.rand(batch, 3, 9, 9)
+    assert (run_winograd("conv", layers, pixels, direct=lambda same: same) is pixels) == direct
 
 
 def test_autocast_leaves_the_kernels_in_float32():
@@ -147,4 +173,4 @@ def test_what_the_kernels_would_misread_is_refused():
     with pytest.raises(ValueError, match=r"\(16, 32\) channels"):
         Impala(3, [16, 16], 64, winograd=True)(pixels)
     with pytest.raises(ValueError, match="32 channels"):
-        winograd.convolve([nn.Conv2d(3, 16, 3), nn.Conv2d(16, 16, 3)], 1, pixels)
+        run_chain(nn.ModuleList([nn.Conv2d(3, 16, 3), nn.Conv2d(16, 16, 3)]), pixels)

@@ -1,4 +1,4 @@
-"""A step of drive/highway, beside MuJoCo's own renderer on the same scenes."""
+"""Times a step of drive/highway, beside MuJoCo's own renderer on the same scenes."""
 
 from collections.abc import Callable
 from itertools import cycle
@@ -8,7 +8,7 @@ import numpy as np
 
 from unswayed.bench.software_opengl import choose_software_opengl
 from unswayed.bench.timing import Measured, time_calls
-from unswayed.envs.driving.simulator import Control, Place
+from unswayed.envs.driving.simulator import Place, VehicleControl
 from unswayed.envs.driving.task import ACTION_REPEAT
 from unswayed.errors import need
 
@@ -24,13 +24,13 @@ def ours(rounds: int) -> Measured:
 
 
 def opengl(rounds: int) -> Measured:
-    """Five pictures with shadows, but no sky, haze or rain."""
+    """Times MuJoCo's OpenGL renderer on five pictures with shadows, but no sky, haze or rain."""
     choose_software_opengl()
     import mujoco
 
-    from unswayed.envs.driving.highway import World, stage
+    from unswayed.envs.driving.highway import World, scene
 
-    world, model = World(), stage.stage()
+    world, model = World(), scene.build_model()
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)
 
@@ -53,13 +53,13 @@ def opengl(rounds: int) -> Measured:
 
 
 def _time_steps(world: "World", draw: Callable[[], np.ndarray], rounds: int) -> Measured:
-    """Each round takes as many steps in each place."""
+    """Times steps that cycle through the places, so that each round visits them equally."""
     places = cycle(get_args(Place))
 
     def step() -> None:
         world.pose(next(places), spot=1, looks=0)
         for _ in range(ACTION_REPEAT):
-            world.traffic.tick(Control(0, 1, 0))
+            world.traffic.tick(VehicleControl(0, 1, 0))
         draw()
 
     step()

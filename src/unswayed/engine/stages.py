@@ -1,4 +1,4 @@
-"""What learners and objectives hand to the engine, and what they get back."""
+"""The types that learners and objectives exchange with the engine."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,9 +9,11 @@ from torch import Tensor, nn
 from unswayed.nn.observations import Observation
 
 Moment = Literal["now", "next", "bootstrap"] | int
-"""A transition's observation, the true one after it, and the one at the end of its n steps.
+"""Names one observation of a transition.
 
-A number is the observation that many steps on, or the last one that the episode has so far.
+`now` is the one that was acted on, `next` the true one after it, and `bootstrap` the one at the end
+of its n steps. A number is the observation that many steps on, or the last one that the episode has
+so far.
 """
 
 
@@ -20,29 +22,30 @@ class Transitions(NamedTuple):
 
     observations: dict[Moment, Observation]
     action: Tensor
-    """In [-1, 1], or one-hot if actions are discrete."""
+    """The action in [-1, 1], or a one-hot vector if actions are discrete."""
     reward: Tensor
-    """The discounted sum over the steps up to the bootstrap observation."""
+    """The discounted sum of rewards up to the bootstrap observation."""
     discount: Tensor
-    """The weight of that observation's value: zero after a termination."""
+    """The factor on the bootstrap observation's value, which is zero after a termination."""
     valid: Tensor
     """One for a real transition, zero for a filler."""
     recorded: Mapping[str, Tensor] = {}
-    """From a rollout: `sample`, `log_prob` and `value` as acted, `advantage` and `return`.
+    """Extra tensors by name.
 
-    Up to the furthest numbered moment: each step's `actions`, (steps, batch, action), and whether
-    it was `taken` within the episode, (steps, batch).
+    A rollout gives `sample`, `log_prob` and `value` from the time of acting, and `advantage` and
+    `return`. If a view has a numbered moment, there are also the `actions` up to the furthest one,
+    (steps, batch, action), and whether each was `taken` within the episode, (steps, batch).
     """
 
 
 @dataclass(frozen=True)
 class View:
-    """An observation, augmented. Equal views are made once per update and shared."""
+    """Describes an augmented observation. Equal views are made once per update and shared."""
 
     moment: Moment = "now"
     shift: bool = False
     strong: tuple[str, ...] = ()
-    """Applied after the shift. Each update picks one, for all the views that list the same ones."""
+    """Augmentations to follow the shift. Each update picks one for all views with this list."""
     draw: int = 0
     """Views of a moment share their shift, unless this number differs."""
 
@@ -53,12 +56,13 @@ class Reading:
 
     now: tuple[View, ...]
     bootstrap: tuple[View, ...]
-    """A critic's target is the mean over these."""
+    """The views of the bootstrap observation, over which a critic's target is averaged."""
     weight: float = 1.0
-    """Of the critic's loss on each view in `now`."""
+    """The weight of the critic's loss on each view in `now`."""
 
     @classmethod
     def of(cls, view: View) -> "Reading":
+        """Returns the reading of one view, with the bootstrap observation augmented alike."""
         return cls((view,), (replace(view, moment="bootstrap"),))
 
 
@@ -67,7 +71,7 @@ class Batch(NamedTuple):
 
     views: dict[str, Observation]
     shared: dict[str, Tensor]
-    """What earlier stages of this update passed on, detached."""
+    """The detached tensors that earlier stages of this update passed on."""
     action: Tensor
     reward: Tensor
     discount: Tensor
@@ -75,11 +79,13 @@ class Batch(NamedTuple):
     recorded: Mapping[str, Tensor] = {}
 
     def mean(self, per_sample: Tensor) -> Tensor:
-        """The mean over valid samples, which lie along the last axis."""
+        """Returns the mean over valid samples, which lie along the last axis."""
         return (per_sample * self.valid).sum(-1) / self.valid.sum().clamp(min=1)
 
 
 class Loss(NamedTuple):
+    """The scalar to minimise, numbers to log, and tensors to pass on to later stages."""
+
     value: Tensor
     logs: Mapping[str, Tensor] = {}
     shared: Mapping[str, Tensor] = {}
@@ -115,18 +121,21 @@ class Stage:
     views: Mapping[str, View] = field(default_factory=dict)
     period: int = 1
     after: Callable[[], object] | None = None
-    """Runs without gradients after the step, as for a momentum target."""
+    """Runs without gradients after the step, for example to update an EMA target."""
     after_period: int = 1
     batch_size: int | None = None
-    """Gives the stage a minibatch of its own."""
+    """If set, the stage gets a separate minibatch of this size."""
     max_gradient_norm: float | None = None
     adam_epsilon: float = 1e-8
 
     def parameters(self) -> list[nn.Parameter]:
+        """Returns the trainable parameters in `moves`, each once."""
         groups = (m.parameters() if isinstance(m, nn.Module) else [m] for m in self.moves)
         return list(dict.fromkeys(p for group in groups for p in group if p.requires_grad))
 
     def plus(self, penalty: Penalty) -> "Stage":
+        """Returns this stage with the penalty added to its loss."""
+
         def loss(batch: Batch) -> Loss:
             own = self.loss(batch)
             added = penalty.loss(batch._replace(shared={**batch.shared, **own.shared}))

@@ -11,7 +11,7 @@ from unswayed.nn.augmentations import Augmentation
 from unswayed.nn.observations import Observation
 
 PART = 2**20
-"""The most numbers that a CPU augments at a time."""
+"""The largest number of values that a CPU augments at a time."""
 
 
 def scaled(
@@ -22,7 +22,7 @@ def scaled(
 
 
 class ViewMaker:
-    """Only cameras are augmented. Vectors pass through."""
+    """Augments and scales the cameras of an observation. Vectors pass through unchanged."""
 
     def __init__(
         self, plan: Plan, augmentations: Mapping[str, Augmentation], cameras: Collection[str]
@@ -36,7 +36,10 @@ class ViewMaker:
     def views_of(
         self, observations: Mapping[Moment, Observation], picks: Mapping[tuple[str, ...], str]
     ) -> Callable[[View], Observation]:
-        """Makes each view when it is first asked for. `picks` settles each list of kinds."""
+        """Returns a function that makes each view on first use, and caches it.
+
+        `picks` holds the augmentation that this update has chosen from each list of kinds.
+        """
         shifted: dict[tuple[Moment, int], Observation] = {}
         made: dict[View, Observation] = {}
 
@@ -52,8 +55,9 @@ class ViewMaker:
         return make
 
     def augmented(self, observation: Observation, kind: str | None) -> Observation:
+        """Returns the observation under one augmentation, or none, with cameras in [0, 1]."""
         plan = self._plan
-        if kind is None or self._augmentations[kind].on_bytes:
+        if kind is None or self._augmentations[kind].geometric:
             moved = self._moved(observation, kind) if kind else observation
             return _each_camera(
                 moved, self._cameras, lambda stacks: self._scale(stacks, plan.dtype, plan.layout)
@@ -70,7 +74,7 @@ class ViewMaker:
     def _in_parts(
         self, stacks: Tensor, apply: Callable[..., Tensor], parameters: tuple[Tensor, ...]
     ) -> Tensor:
-        """Each part stays in the cache, and is floats, as compiled CPU loops load bytes slowly."""
+        """Augments in chunks that fit the cache, as floats: compiled loops load bytes slowly."""
         view = torch.empty_like(stacks, dtype=self._plan.dtype, memory_format=self._plan.layout)
         samples = 2 ** max(0, (PART // stacks[0].numel()).bit_length() - 1)
         for place, *part in zip(

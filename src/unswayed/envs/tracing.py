@@ -15,8 +15,8 @@ Fields = dict[str, np.ndarray]
 """One world's values, by the names of MuJoCo's model and data."""
 
 
-class Tracer:
-    """All worlds share the model's shapes. Poses and the `per_world` fields are their own."""
+class RayTracer:
+    """Draws worlds that share a model's shapes. Each has its own poses and `per_world` fields."""
 
     def __init__(
         self,
@@ -54,16 +54,16 @@ class Tracer:
                 array.assign(self._staging[name])
 
     def trace(self) -> np.ndarray:
-        """RGB bytes, (worlds, cameras, size, size, 3). They hold until the next call."""
+        """Returns RGB bytes, (worlds, cameras, size, size, 3), which the next call overwrites."""
         wp.capture_launch(self._graph)
         return self._context.rgb_data.numpy().view(np.uint8).reshape(self._shape)[..., 2::-1]
 
     def shapes(self) -> np.ndarray:
-        """The geom at each pixel of the last trace, negative for none. It needs `render_seg`."""
+        """Returns each pixel's geom in the last trace, negative for none. Needs `render_seg`."""
         return self._context.seg_data.numpy().reshape(self._shape)[..., 0]
 
     def depths(self) -> np.ndarray:
-        """Likewise the depth, zero for none. It needs `render_depth`."""
+        """Returns each pixel's depth in the last trace, zero for none. Needs `render_depth`."""
         return self._context.depth_data.numpy().reshape(self._shape)[..., 0]
 
     def _launch(self) -> None:

@@ -11,6 +11,8 @@ from unswayed.nn.readings import Readings
 
 
 class Learner(nn.Module):
+    """A reinforcement learning algorithm: a policy, and the stages that train it."""
+
     on_policy: ClassVar[bool]
     """Whether it learns from rollouts, as opposed to a replay."""
     takes_discrete: ClassVar[bool] = False
@@ -20,28 +22,29 @@ class Learner(nn.Module):
         self.settings, self.readings = settings, readings
 
     def trained_encoder(self) -> tuple[Encoder, nn.Module]:
-        """The encoder and the projection that the reinforcement learning loss trains."""
+        """Returns the encoder and the projection that the reinforcement learning loss trains."""
         raise NotImplementedError
 
     def act(self, observation: Observation, deterministic: bool) -> Tensor:
+        """Returns a batch of actions in [-1, 1], or one-hot if actions are discrete."""
         raise NotImplementedError
 
     def latent(self, observation: Observation) -> Tensor:
-        """What the deterministic policy reads."""
+        """Returns the latent that the deterministic policy reads."""
         encoder, projection = self.trained_encoder()
         return projection(encoder(observation))
 
     def explore(self, observation: Observation) -> dict[str, Tensor]:
-        """An `action` for training, and whatever its buffer must record with it."""
+        """Returns an exploratory `action`, and whatever the buffer must record with it."""
         return {"action": self.act(observation, deterministic=False)}
 
     def value(self, observation: Observation) -> Tensor:
-        """Of an on-policy learner: what its rollout bootstraps from."""
+        """Returns the state value that a rollout bootstraps from. Only on-policy learners do."""
         raise NotImplementedError
 
     def stages(self, reading: Reading) -> list[Stage]:
-        """The first of them trains the encoder, and shares its `features`."""
+        """Returns the stages of an update. The first trains the encoder and shares `features`."""
         raise NotImplementedError
 
     def adopt_average(self) -> None:
-        """Puts the weights that deterministic actions come from in place of the latest ones."""
+        """Replaces the latest policy weights with their average, if it keeps one."""

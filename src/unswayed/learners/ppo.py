@@ -18,11 +18,12 @@ from unswayed.settings.learners import PPOSettings
 
 
 def policy_loss(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
-    """Equation 7, negated."""
+    """Returns the clipped surrogate objective (equation 7), negated."""
     return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
 
 
 def value_loss(value: Tensor, old_value: Tensor, target: Tensor, clip: float | None) -> Tensor:
+    """Returns the squared error or, with `clip`, the larger of it and the clipped value's."""
     error = (value - target).square()
     if clip is None:
         return error
@@ -38,11 +39,13 @@ class PPO(Learner):
     ) -> None:
         super().__init__(encoder, readings, spec, settings)
         self.encoder, self.projection = encoder, encoder.projection()
-        sees = {group: encoder.latent_size + spec.readings_in(group) for group in (POLICY, CRITIC)}
+        inputs = {
+            group: encoder.latent_size + spec.readings_in(group) for group in (POLICY, CRITIC)
+        }
         # A small last layer starts the policy off the same in every state.
         hidden = settings.hidden_sizes
-        self.policy_head = mlp(sees[POLICY], *hidden, spec.action_size, last_gain=0.01)
-        self.value_head = mlp(sees[CRITIC], *hidden, 1)
+        self.policy_head = mlp(inputs[POLICY], *hidden, spec.action_size, last_gain=0.01)
+        self.value_head = mlp(inputs[CRITIC], *hidden, 1)
         self.log_std = None if spec.discrete else nn.Parameter(torch.zeros(spec.action_size))
 
     def heads(self, features: Tensor, observation: Observation) -> tuple[Distribution, Tensor]:

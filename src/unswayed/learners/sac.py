@@ -17,7 +17,7 @@ LOG_STD_LOW, LOG_STD_HIGH = -10, 2
 
 
 def soft_value(qs: Tensor, log_prob: Tensor, temperature: Tensor) -> Tensor:
-    """The critic bootstraps from it, and the actor maximises it."""
+    """Returns min Q plus the entropy bonus, which is the critic's target and the actor's aim."""
     return qs.amin(0) - temperature * log_prob
 
 
@@ -26,9 +26,9 @@ def temperature_loss(temperature: Tensor, log_prob: Tensor, target_entropy: floa
 
 
 def sample(actor_output: Tensor) -> tuple[Tensor, Tensor]:
-    """An action and its log-probability."""
-    mean, spread = actor_output.chunk(2, dim=1)
-    log_std = LOG_STD_LOW + (LOG_STD_HIGH - LOG_STD_LOW) / 2 * (spread.tanh() + 1)
+    """Samples an action, and returns it with its log-probability."""
+    mean, raw_log_std = actor_output.chunk(2, dim=1)
+    log_std = LOG_STD_LOW + (LOG_STD_HIGH - LOG_STD_LOW) / 2 * (raw_log_std.tanh() + 1)
     return squashed_gaussian(mean, log_std, torch.randn(mean.shape, device=mean.device))
 
 
@@ -62,9 +62,9 @@ class SAC(TwinCritic):
         qs = self.target(self.target.encoder(later), self.readings(later, CRITIC), action)
         return soft_value(qs, log_prob, self.log_temperature.exp())
 
-    def actor_loss(self, batch: Batch, seen: Tensor) -> Loss:
+    def actor_loss(self, batch: Batch, actor_features: Tensor) -> Loss:
         features, now = batch.shared["features"], batch.views["now"]
-        action, log_prob = sample(self.actor(seen, self.readings(now, POLICY)))
+        action, log_prob = sample(self.actor(actor_features, self.readings(now, POLICY)))
         temperature = self.log_temperature.detach().exp()
         qs = self.critic(features, self.readings(now, CRITIC), action)
         value = soft_value(qs, log_prob, temperature)

@@ -13,6 +13,7 @@ from unswayed.settings.learners import TD3Settings
 
 
 def smoothed(action: Tensor, noise: Tensor, clip: float) -> Tensor:
+    """Adds clipped noise to an action, for target policy smoothing."""
     return (action + noise.clamp(-clip, clip)).clamp(-1, 1)
 
 
@@ -41,8 +42,8 @@ class TD3(TwinCritic):
         action = smoothed(action, s.target_noise * torch.randn_like(action), s.target_noise_clip)
         return self.target(features, self.readings(later, CRITIC), action).amin(0)
 
-    def actor_loss(self, batch: Batch, seen: Tensor) -> Loss:
+    def actor_loss(self, batch: Batch, actor_features: Tensor) -> Loss:
         features, now = batch.shared["features"], batch.views["now"]
-        action = self.actor(seen, self.readings(now, POLICY)).tanh()
+        action = self.actor(actor_features, self.readings(now, POLICY)).tanh()
         first_q, _ = self.critic(features, self.readings(now, CRITIC), action)
         return Loss(-batch.mean(first_q))

@@ -1,4 +1,4 @@
-"""What SAC and TD3 share: two Q functions, their slow copy, and the loss that trains the encoder.
+"""What SAC and TD3 share: two Q functions, their EMA target, and the loss that trains the encoder.
 
 The actor reads the encoder's features and never moves them.
 """
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from unswayed.engine.stages import Batch, Loss, Reading, Stage, View
 from unswayed.errors import UnswayedError
 from unswayed.learners.base import Learner
-from unswayed.nn.averaging import RecentAverage
+from unswayed.nn.averaging import PolynomialAverage
 from unswayed.nn.encoders import Encoder
 from unswayed.nn.heads import mlp
 from unswayed.nn.observations import CRITIC, POLICY, Observation, Spec
@@ -22,12 +22,12 @@ from unswayed.settings.learners import TwinCriticSettings
 
 
 def critic_target(reward: Tensor, discount: Tensor, next_values: Tensor) -> Tensor:
-    """`next_values` holds an estimate from each view: (views, batch)."""
+    """Returns the TD target, averaged over the views in `next_values`, (views, batch)."""
     return reward + discount * next_values.mean(0)
 
 
 def critic_loss(qs: Tensor, target: Tensor) -> Tensor:
-    """Summed over the leading axis, which holds both Q values of each view."""
+    """Returns the squared TD error, summed over the first axis: both Q values of each view."""
     return (qs - target).square().sum(0)
 
 
@@ -41,7 +41,7 @@ class Critic(nn.Module):
         )
 
     def forward(self, features: Tensor, vectors: list[Tensor], action: Tensor) -> Tensor:
-        """Both Q values, (2, batch)."""
+        """Returns both Q values, (2, batch)."""
         inputs = torch.cat([self.projection(features), *vectors, action], dim=1)
         return torch.stack([head(inputs).squeeze(1) for head in self.heads])
 
@@ -73,15 +73,17 @@ class TwinCritic(Learner):
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.actor = Actor(encoder, spec, settings.hidden_size, actor_outputs)
         self.average = (
-            RecentAverage(nn.ModuleList([encoder, self.actor])) if settings.average_policy else None
+            PolynomialAverage(nn.ModuleList([encoder, self.actor]))
+            if settings.average_policy
+            else None
         )
 
     def next_value(self, later: Observation) -> Tensor:
-        """The value of the observation that the target bootstraps from."""
+        """Returns the value of the observation that the TD target bootstraps from."""
         raise NotImplementedError
 
-    def actor_loss(self, batch: Batch, seen: Tensor) -> Loss:
-        """The actor reads the features `seen`, and the critic those of the first view."""
+    def actor_loss(self, batch: Batch, actor_features: Tensor) -> Loss:
+        """Returns the loss of acting on `actor_features`. The critic reads the first view."""
         raise NotImplementedError
 
     def fit_actor(self, batch: Batch) -> Loss:
@@ -164,5 +166,5 @@ class TwinCritic(Learner):
         return actor(encoder(observation), self.readings(observation, POLICY))
 
     def _policy(self, averaged: bool) -> Any:
-        """Its encoder and its actor."""
+        """Returns the policy's encoder and actor, or their averaged copies."""
         return self.average.copy if averaged and self.average else (self.critic.encoder, self.actor)

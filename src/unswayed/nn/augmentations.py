@@ -15,37 +15,43 @@ import torch.nn.functional as F
 from torch import Tensor
 
 OVERLAYS = ("overlay", "sliding-overlay")
-"""The kinds that need pictures."""
+"""The augmentations that need pictures to overlay."""
 
 
 class Augmentation(NamedTuple):
     draw: Callable[[Tensor], tuple[Tensor, ...]]
-    """Parameters for a batch of stacks (batch, 3 x frames, height, width)."""
+    """Draws random parameters for a batch of stacks (batch, 3 x frames, height, width)."""
     apply: Callable[..., Tensor]
-    """Takes frames (batch, frames, 3, height, width) in [0, 1], then the parameters."""
-    on_bytes: bool = False
-    """It only moves pixels, and `apply` takes the stacks as they are."""
+    """Augments frames (batch, frames, 3, height, width) in [0, 1], given those parameters."""
+    geometric: bool = False
+    """Whether it only moves pixels. If so, `apply` takes the stacks unchanged, as bytes."""
 
 
 def augmentations(
     shift_reach: tuple[int, int], grayscale_probability: float = 1, overlays: Tensor | None = None
 ) -> dict[str, Augmentation]:
-    """By kind. The reach is down and across. `overlays` are bytes, (count, 3, height, width)."""
-    shifting = Augmentation(partial(draw_shift, reach=shift_reach), move, on_bytes=True)
-    still = Augmentation(lambda stacks: (), lambda stacks: stacks, on_bytes=True)
-    draw_half = partial(draw_chosen, share=0.5)
+    """Returns each `AugmentationKind` by name, leaving out `OVERLAYS` if there are no pictures.
+
+    `shift_reach` is the largest shift down and across. `overlays` are bytes, (count, 3, height,
+    width).
+    """
+    shifting = Augmentation(partial(draw_shift, reach=shift_reach), move, geometric=True)
+    still = Augmentation(lambda stacks: (), lambda stacks: stacks, geometric=True)
+    draw_half = partial(draw_chosen, probability=0.5)
     kinds = {
         "shift": shifting if any(shift_reach) else still,
-        "crop": Augmentation(draw_crop, move, on_bytes=True),
-        "grayscale": Augmentation(partial(draw_chosen, share=grayscale_probability), grayscale),
+        "crop": Augmentation(draw_crop, move, geometric=True),
+        "grayscale": Augmentation(
+            partial(draw_chosen, probability=grayscale_probability), grayscale
+        ),
         "color-jitter": Augmentation(draw_jitter, jitter),
         "random-convolution": Augmentation(draw_convolution, convolution),
         "sigmoid-convolution": Augmentation(draw_filters, sigmoid_convolution),
         "cutout": Augmentation(partial(draw_cutout, coloured=False), cutout),
         "cutout-color": Augmentation(partial(draw_cutout, coloured=True), cutout),
-        "flip": Augmentation(draw_half, flip, on_bytes=True),
-        "vertical-flip": Augmentation(draw_half, partial(flip, axis=2), on_bytes=True),
-        "rotate": Augmentation(draw_rotation, move, on_bytes=True),
+        "flip": Augmentation(draw_half, flip, geometric=True),
+        "vertical-flip": Augmentation(draw_half, partial(flip, axis=2), geometric=True),
+        "rotate": Augmentation(draw_rotation, move, geometric=True),
     }
     if overlays is not None:
         kinds["overlay"] = Augmentation(partial(draw_overlay, pictures=overlays), overlay)
@@ -54,7 +60,7 @@ def augmentations(
 
 
 def draw_shift(stacks: Tensor, reach: tuple[int, int]) -> tuple[Tensor]:
-    """The same as padding with the edge, and cropping back to size."""
+    """Draws a shift, which is the same as padding with the edge and cropping back to size."""
     batch, _, height, width = stacks.shape
     down, right = (torch.randint(-far, far + 1, (batch, 1), device=stacks.device) for far in reach)
     rows = (torch.arange(height, device=stacks.device) + down).clamp(0, height - 1)
@@ -68,7 +74,7 @@ def draw_crop(stacks: Tensor) -> tuple[Tensor]:
 
 
 def draw_rotation(stacks: Tensor) -> tuple[Tensor]:
-    """Quarter turns, or half turns of a frame that is not square."""
+    """Draws quarter turns, or half turns if the frame is not square."""
     batch, _, height, width = stacks.shape
     places = torch.arange(height * width, device=stacks.device).view(height, width)
     quarters = range(0, 4, 1 if height == width else 2)
@@ -77,13 +83,13 @@ def draw_rotation(stacks: Tensor) -> tuple[Tensor]:
 
 
 def move(stacks: Tensor, sources: Tensor) -> Tensor:
-    """`sources` has, for each pixel of each sample, the flat index of the one that it will show."""
+    """Rearranges pixels. `sources` has the flat index that each pixel of each sample copies."""
     flat = stacks.flatten(2)
     return flat.gather(2, sources[:, None].expand_as(flat)).view(stacks.shape)
 
 
-def draw_chosen(stacks: Tensor, share: float) -> tuple[Tensor]:
-    return (_uniform(stacks, 0, 1) < share,)
+def draw_chosen(stacks: Tensor, probability: float) -> tuple[Tensor]:
+    return (_uniform(stacks, 0, 1) < probability,)
 
 
 def flip(stacks: Tensor, chosen: Tensor, axis: int = 3) -> Tensor:
@@ -104,7 +110,7 @@ def draw_convolution(stacks: Tensor) -> tuple[Tensor]:
 
 
 def sigmoid_convolution(frames: Tensor, weights: Tensor) -> Tensor:
-    """SVEA's. The frame is padded with its edge, so the result has no border."""
+    """Applies SVEA's random convolution. It pads with the edge, so the result has no border."""
     padded = F.pad(frames.flatten(1, 2), (1, 1, 1, 1), mode="replicate").unflatten(1, (-1, 3))
     return convolution(padded, weights)[..., 1:-1, 1:-1].sigmoid()
 
@@ -147,7 +153,7 @@ def draw_jitter(stacks: Tensor) -> tuple[Tensor, ...]:
 def jitter(
     frames: Tensor, contrast: Tensor, brightness: Tensor, saturation: Tensor, turn: Tensor
 ) -> Tensor:
-    """Contrast about each frame's mean, then value, saturation and hue in HSV."""
+    """Changes the contrast about each frame's mean, then the value, saturation and hue in HSV."""
     mean = _luma(frames.mean((3, 4), keepdim=True))
     red, green, blue = (mean + contrast * (frames - mean)).clamp(0, 1).split(1, dim=2)
     value = red.maximum(green).maximum(blue)
@@ -176,7 +182,7 @@ def draw_overlay(stacks: Tensor, pictures: Tensor) -> tuple[Tensor]:
 
 
 def draw_slide(stacks: Tensor, pictures: Tensor) -> tuple[Tensor]:
-    """A picture that moves across the stack, by up to 6 pixels in 84 a frame on each axis."""
+    """Draws a picture that moves by up to 6 pixels in 84 from frame to frame, on each axis."""
     batch, channels, height, width = stacks.shape
     ages = torch.arange(channels // 3, device=stacks.device)[:, None]
 

@@ -11,7 +11,7 @@ HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
 
 
 def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """The action tanh(mean + std * noise), and its log-probability."""
+    """Returns the action tanh(mean + std * noise), and its log-probability."""
     raw = mean + log_std.exp() * noise
     gaussian = -0.5 * noise.square() - log_std - HALF_LOG_TAU
     # log(1 - tanh(raw)^2), in a form that stays finite where tanh rounds to 1.
@@ -20,7 +20,7 @@ def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Ten
 
 
 def action_error(inferred: Tensor, action: Tensor, discrete: bool) -> Tensor:
-    """Cross-entropy of logits, or the mean squared error of a continuous action."""
+    """Returns the cross-entropy of logits, or the mean squared error of a continuous action."""
     if discrete:
         return -(action * inferred.log_softmax(-1)).sum(-1)
     return (inferred - action).square().mean(-1)

@@ -13,23 +13,13 @@ from unswayed.errors import UnswayedError, unknown
 from unswayed.nn import impala
 from unswayed.nn.heads import linear
 from unswayed.nn.observations import Observation, Spec
+from unswayed.nn.winograd import run_winograd
+from unswayed.nn.winograd import suits_winograd as suits_winograd
 from unswayed.own_code import find_class, is_own
 from unswayed.settings.learners import EncoderSettings
 
-WINOGRAD_BATCH = 16
-"""Fewer samples than this, as in acting, are quicker by direct convolution."""
 SMALL_VIEW = 2**20
 """Views of up to this many numbers cost less to join than to encode one by one."""
-
-
-def suits_winograd(spec: Spec, settings: EncoderSettings) -> bool:
-    """Whether the layers are of the kind that it handles, and large enough to gain."""
-    if settings.kind != "conv":
-        suited = (impala.suits_winograd(size, settings.channels) for size in spec.cameras.values())
-        return settings.kind == "impala" and all(suited)
-    first, *others = settings.strides
-    large = all(min(size) // first >= 24 for size in spec.cameras.values())
-    return large and set(others) == {1} and settings.channels == 32
 
 
 class Centre(nn.Module):
@@ -55,6 +45,8 @@ class Centre(nn.Module):
 
 
 class Convolutions(nn.Module):
+    """The conv encoder's trunk: unpadded 3x3 convolutions, each followed by a ReLU."""
+
     def __init__(
         self, frame_stack: int, size: list[int], settings: EncoderSettings, winograd: bool
     ) -> None:
@@ -74,14 +66,15 @@ class Convolutions(nn.Module):
                 f"{list(settings.strides)}"
             )
         self.feature_size = settings.channels * height * width
-        self.winograd, self.first_stride = winograd, settings.strides[0]
+        self.winograd = winograd
 
     def forward(self, pixels: Tensor) -> Tensor:
         pixels = self.centre(pixels)
-        if self.winograd and len(pixels) >= WINOGRAD_BATCH:
-            from unswayed.nn import winograd  # Warp is slow to import.
+        if self.winograd:
+            return run_winograd("conv", self.layers, pixels, self._direct)
+        return self._direct(pixels)
 
-            return winograd.convolve(self.layers, self.first_stride, pixels).flatten(1)
+    def _direct(self, pixels: Tensor) -> Tensor:
         for layer in self.layers:
             pixels = layer(pixels).relu_()
         return pixels.permute(0, 2, 3, 1).flatten(1)  # Free in the channels-last layout.
@@ -108,13 +101,15 @@ class OwnTrunk(nn.Module):
 
 
 class Centred(nn.Sequential):
+    """Centres the pixels for a trunk that does not do so itself."""
+
     def __init__(self, centre: Centre, trunk: impala.Impala | OwnTrunk) -> None:
         super().__init__(centre, trunk)
         self.feature_size = trunk.feature_size
 
 
 class Projection(nn.Module):
-    """Features to a float32 latent: normalised into [-1, 1], or rectified as in IMPALA."""
+    """Maps features to a float32 latent: normalised into [-1, 1], or rectified as in IMPALA."""
 
     def __init__(self, feature_size: int, latent_size: int, rectified: bool) -> None:
         super().__init__()
@@ -136,7 +131,7 @@ class Projection(nn.Module):
 
 
 class Encoder(nn.Module):
-    """Cameras in [0, 1] to features. It computes in the precision of its input."""
+    """Maps cameras in [0, 1] to features. It computes in the precision of its input."""
 
     def __init__(self, spec: Spec, settings: EncoderSettings, winograd: bool = False) -> None:
         super().__init__()
@@ -161,14 +156,14 @@ class Encoder(nn.Module):
         return features[0] if len(features) == 1 else torch.cat(features, dim=1)
 
     def latents(self, projection: nn.Module, views: Sequence[Observation]) -> Tensor:
-        """The latents of several views of one batch, (views, batch, latent)."""
+        """Returns the latents of several views of one batch, (views, batch, latent)."""
         if sum(views[0][name].numel() for name in self.camera_names) > SMALL_VIEW:
             return torch.stack([projection(self(view)) for view in views])
         joined = {name: torch.cat([view[name] for view in views]) for name in self.camera_names}
         return projection(self(joined)).unflatten(0, (len(views), -1))
 
     def projection(self) -> Projection:
-        """A projection for the caller to own: a new one, or the one that all callers share."""
+        """Returns a new projection or, with `shared_projection`, the one that all callers share."""
         if not (self.shares_projection and self._projections):
             self._projections.append(
                 Projection(self.feature_size, self.latent_size, self._rectified)
@@ -179,7 +174,7 @@ class Encoder(nn.Module):
 def _trunk(
     spec: Spec, size: list[int], settings: EncoderSettings, winograd: bool
 ) -> Convolutions | impala.Impala | OwnTrunk | Centred:
-    """One camera's pixels to flat features."""
+    """Builds the network that maps one camera's pixels to flat features."""
     if settings.kind == "conv":
         return Convolutions(spec.frame_stack, size, settings, winograd)
     if settings.kind != "impala" and not is_own(settings.kind):

@@ -1,4 +1,4 @@
-"""From a camera's own frames to three channels of bytes. It all traces to ONNX."""
+"""Converts a camera's own frames to three channels of bytes, by operations that trace to ONNX."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -14,7 +14,7 @@ DEPTH_FOLDS = (1, 4, 16)
 
 
 def to_bytes(frames: Tensor, camera: Part, size: Sequence[int]) -> Tensor:
-    """(batch, frames, *camera.shape) to (batch, 3 x frames, *size)."""
+    """Converts (batch, frames, *camera.shape) to bytes of shape (batch, 3 x frames, *size)."""
     if camera.channels == "last":
         frames = frames.permute(0, 1, 4, 2, 3)
     pixels = frames[:, :, :3] if camera.channels else frames.unsqueeze(2)
@@ -38,12 +38,12 @@ def _levels(values: Tensor, camera: Part) -> Tensor:
 
 
 def _folded(levels: Tensor) -> Tensor:
-    """Rises to 255 and falls again, so that near levels stay near."""
+    """Applies a triangle wave from 0 to 255 and back, so that close levels stay close."""
     return (255 - (levels - 510 * (levels / 510).floor() - 255).abs()).round()
 
 
 def _averaged(pixels: Tensor, size: Sequence[int]) -> Tensor:
-    """Adaptive average pooling, which ONNX has only for sizes that divide."""
+    """Resizes by adaptive average pooling, which ONNX has only for sizes that divide."""
     rows, columns = (
         torch.from_numpy(_windows(int(old), new)).to(pixels.device)
         for old, new in zip(pixels.shape[3:], size, strict=True)
@@ -53,7 +53,7 @@ def _averaged(pixels: Tensor, size: Sequence[int]) -> Tensor:
 
 @lru_cache(maxsize=64)
 def _windows(old: int, new: int) -> np.ndarray:
-    """Ones where a new pixel covers an old one."""
+    """Returns a (new, old) matrix, with ones where a new pixel covers an old one."""
     target, source = np.arange(new)[:, None], np.arange(old)
     covered = (source >= target * old // new) & (source < -(-(target + 1) * old // new))
     return covered.astype(np.float32)

@@ -13,7 +13,7 @@ def linear(inputs: int, outputs: int, gain: float = 1) -> nn.Linear:
 
 
 def mlp(*sizes: int, layer_norm: bool = False, last_gain: float = 1) -> nn.Sequential:
-    """Linear layers with a ReLU after each but the last."""
+    """Returns linear layers of these sizes, with a ReLU after each but the last."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(sizes[:-1]):
         norm = [nn.LayerNorm(outputs)] if layer_norm else []

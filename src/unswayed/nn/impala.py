@@ -5,10 +5,7 @@ from itertools import pairwise
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-
-def suits_winograd(size: list[int], channels: int) -> bool:
-    """Whether the layers are of the kind that it handles. Frames of any size gain."""
-    return channels == 32
+from unswayed.nn.winograd import run_winograd
 
 
 class Residual(nn.Module):
@@ -20,7 +17,9 @@ class Residual(nn.Module):
         return maps + self.second(self.first(maps.relu()).relu())
 
 
-class Stage(nn.Module):
+class ConvSequence(nn.Module):
+    """A convolution, a max-pool that halves the size, and two residual blocks."""
+
     def __init__(self, inputs: int, channels: int) -> None:
         super().__init__()
         self.entry = _xavier(inputs, channels)
@@ -31,21 +30,22 @@ class Stage(nn.Module):
 
 
 class Impala(nn.Module):
-    """Pixels to features, in the order of height, width and channel."""
+    """Maps pixels to flat features, ordered by height, width and channel."""
 
     def __init__(self, inputs: int, size: list[int], channels: int, winograd: bool) -> None:
         super().__init__()
         widths = (inputs, max(1, channels // 2), channels, channels)
-        self.stages = nn.Sequential(*(Stage(*pair) for pair in pairwise(widths)))
+        self.stages = nn.Sequential(*(ConvSequence(*pair) for pair in pairwise(widths)))
         height, width = (-(-side // 2 ** len(self.stages)) for side in size)
         self.feature_size = channels * height * width
         self.winograd = winograd
 
     def forward(self, pixels: Tensor) -> Tensor:
         if self.winograd:
-            from unswayed.nn import winograd  # Warp is slow to import.
+            return run_winograd("impala", self.stages, pixels, self._direct)
+        return self._direct(pixels)
 
-            return winograd.run_stages(self.stages, pixels).relu().flatten(1)
+    def _direct(self, pixels: Tensor) -> Tensor:
         return self.stages(pixels).relu().permute(0, 2, 3, 1).flatten(1)
 
 

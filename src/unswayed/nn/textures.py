@@ -9,7 +9,7 @@ OCTAVES = (2, 4, 8, 16, 32)
 
 
 def textures(size: int) -> Tensor:
-    """Bytes, (COUNT, 3, size, size): coloured clouds, overlapping along ragged edges."""
+    """Returns pictures of overlapping coloured clouds, as bytes (COUNT, 3, size, size)."""
     generator = torch.Generator().manual_seed(0)
 
     def clouds(count: int, channels: int) -> Tensor:

@@ -12,33 +12,33 @@ from unswayed.nn.observations import Observation, Spec
 from unswayed.settings.section import Section
 
 Heads = Callable[[Tensor, Observation], tuple[Any, Tensor]]
-"""From the encoder's features and the vectors beside them to a policy and a state's value."""
+"""Maps the encoder's features and the observation's vectors to a policy and a state value."""
 
 
 @dataclass(frozen=True)
 class Parts:
-    """What an agent lends to its method."""
+    """The networks and choices that an agent gives to its method."""
 
     spec: Spec
     encoder: Encoder
     projection: nn.Module
-    """From features to the latent that the reinforcement learning loss trains."""
+    """Maps features to the latent that the reinforcement learning loss trains."""
     augmentations: tuple[str, ...]
-    """The kinds that the user chose, or else the method's own."""
+    """The augmentations that the user chose, or else the method's defaults."""
     weak: View
-    """Shifted for a learner with a replay. Clean for one that needs its rollout's own frames."""
+    """The weak view: shifted for an off-policy learner, and clean for an on-policy one."""
     heads: Heads | None = None
-    """Those of an on-policy learner."""
+    """The policy and value heads of an on-policy learner, or else None."""
 
 
 class Objective(nn.Module):
-    """Its parameters, buffers and `memory` are checkpointed with the agent."""
+    """The base class of a method. Its parameters, buffers and `memory` are checkpointed."""
 
     Settings: ClassVar[type[Section]] = Section
     default_augmentations: ClassVar[tuple[str, ...]] = ("shift",)
     grayscale_probability: ClassVar[float] = 1.0
     needs: ClassVar[Literal["critic", "heads"] | None] = None
-    """A learner with a Q function and its target, or one with `Parts.heads`."""
+    """What the learner must have: a Q function with a target, or `Parts.heads`."""
     capturable: ClassVar[bool] = False
     """Set it in your own class if its losses and `after` steps keep no state outside tensors.
 
@@ -53,46 +53,47 @@ class Objective(nn.Module):
         """JSON values that change between updates, and that no loss reads."""
 
     def encode(self, view: Observation) -> Tensor:
-        """The latent of a view's cameras, (batch, encoder.latent_size)."""
+        """Returns the latent of a view's cameras, (batch, encoder.latent_size)."""
         return self.projection(self.encoder(view))
 
     def weak(self, moment: Moment = "now") -> View:
+        """Returns the view that the learner reads by default, at `moment`."""
         return replace(self.parts.weak, moment=moment)
 
     def strong(self, moment: Moment = "now", draw: int = 0) -> View:
-        """The weak view under one of the run's augmentations. Each `draw` is independent."""
+        """Returns the weak view under one of the run's augmentations. Draws are independent."""
         if self.parts.augmentations == ("shift",):
             # Another shift takes the place of the weak view's, and does not come on top of it.
             return View(moment, shift=True, draw=draw + 1)
         return replace(self.weak(moment), strong=self.parts.augmentations, draw=draw)
 
     def augmented(self, moment: Moment = "now", draw: int = 0) -> View:
-        """The clean observation under one of the run's augmentations."""
+        """Returns the clean observation under one of the run's augmentations."""
         return View(moment, strong=self.parts.augmentations, draw=draw)
 
     def reading(self) -> Reading:
-        """The views that the learner reads."""
+        """Returns the views that the learner reads."""
         return Reading.of(self.weak())
 
     def stages(self) -> list[Stage]:
-        """What runs before the learner's stages in each update."""
+        """Returns the stages that run before the learner's in each update."""
         return []
 
     def penalty(self) -> Penalty | None:
-        """What is added to the learner's own loss."""
+        """Returns a term to add to the learner's own loss, or None."""
         return None
 
     def adaptation(self) -> list[Stage]:
-        """What runs in evaluation after each step, on copies of that step's transition."""
+        """Returns the stages that run after each evaluation step, on copies of its transition."""
         return []
 
     def rollout_ended(self, mean_return: float) -> None:
-        """Hears the mean of a rollout's GAE returns, before anything is learnt from it."""
+        """Is called with the mean GAE return of each rollout, before any update on it."""
 
     def choose(self, kinds: tuple[str, ...]) -> str | None:
-        """The augmentation for the next update. None leaves it to chance."""
+        """Returns the augmentation for the next update, or None to pick one at random."""
         return None
 
     def logs(self) -> dict[str, float]:
-        """Numbers for train.csv that come from no loss."""
+        """Returns extra columns for train.csv, beside those that the losses log."""
         return {}

@@ -14,13 +14,13 @@ from unswayed.settings.methods import CURLSettings
 
 
 def contrastive_loss(queries: Tensor, form: Tensor, keys: Tensor, valid: Tensor) -> Tensor:
-    """Cross-entropy on the diagonal of the bilinear logits. A filler is nobody's negative."""
+    """Returns the InfoNCE loss of the bilinear logits. Fillers are not used as negatives."""
     logits = (queries @ form @ keys.T).masked_fill(valid == 0, -1e9)
     return -logits.log_softmax(1).diagonal()
 
 
-class Contrast(nn.Module):
-    """The bilinear form, and the slow copy of an encoder that gives the keys."""
+class ContrastiveHead(nn.Module):
+    """Holds the bilinear form and the EMA key encoder, and computes the contrastive loss."""
 
     def __init__(self, encoder: nn.Module, latent_size: int, settings: CURLSettings) -> None:
         super().__init__()
@@ -38,7 +38,7 @@ class CURL(Objective):
     def __init__(self, parts: Parts, settings: CURLSettings) -> None:
         super().__init__(parts, settings)
         encoder = nn.Sequential(self.encoder, self.projection)
-        self.contrast = Contrast(encoder, self.encoder.latent_size, settings)
+        self.contrast = ContrastiveHead(encoder, self.encoder.latent_size, settings)
 
     def stages(self) -> list[Stage]:
         s = self.settings

@@ -21,7 +21,7 @@ def value_gap(clean: Tensor, augmented: Tensor) -> Tensor:
 
 
 def upper_bound(returns: list[float], picks: int, time: int, exploration: float) -> float:
-    """Q + c sqrt(ln t / N). Counts start at one and values at zero, as in the paper."""
+    """Returns Q + c sqrt(ln t / N). Counts start at one and values at zero, as in the paper."""
     return fmean(returns or [0]) + exploration * math.sqrt(math.log(1 + time) / (1 + picks))
 
 
@@ -45,6 +45,8 @@ class DrAC(Objective):
 
 
 class UCBDrAC(DrAC):
+    """DrAC with a bandit that picks one augmentation for each rollout's updates."""
+
     default_augmentations = ()
 
     def __init__(self, parts: Parts, settings: DrACSettings) -> None:

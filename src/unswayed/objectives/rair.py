@@ -15,7 +15,7 @@ from unswayed.settings.methods import RAIRSettings
 
 
 def cosine_loss(clean: Tensor, augmented: Tensor) -> Tensor:
-    """Line 11 of algorithm 1."""
+    """Returns one minus the cosine similarity (line 11 of algorithm 1)."""
     return 1 - F.cosine_similarity(clean, augmented, dim=1)
 
 
@@ -24,7 +24,7 @@ def l1_loss(clean: Tensor, augmented: Tensor) -> Tensor:
 
 
 def spread(latents: Tensor, batch: Batch) -> Tensor:
-    """The root mean square distance of unit latents from their mean: 0 if collapsed, at most 1."""
+    """Returns the RMS distance of unit latents from their mean: 0 if collapsed, and at most 1."""
     directions = F.normalize(latents.detach(), dim=1)
     return batch.mean((directions - batch.mean(directions.T)).square().sum(1)).sqrt()
 
@@ -44,12 +44,14 @@ class RAIR(Objective):
         s, moves = self.settings, [self.encoder, self.projection]
         if s.auxiliary:
             return []
-        return [Stage("rair", self.align, moves, s.learning_rate, self._views, after=self._follow)]
+        return [
+            Stage("rair", self.align, moves, s.learning_rate, self._views, after=self._update_ema)
+        ]
 
     def penalty(self) -> Penalty | None:
         if not self.settings.auxiliary:
             return None
-        return Penalty("rair", self.align, self._views, after=self._follow)
+        return Penalty("rair", self.align, self._views, after=self._update_ema)
 
     def align(self, batch: Batch) -> Loss:
         s = self.settings
@@ -65,6 +67,6 @@ class RAIR(Objective):
         weight = s.auxiliary_weight if s.auxiliary else 1
         return Loss(weight * loss, {"spread": spread(clean, batch)})
 
-    def _follow(self) -> None:
+    def _update_ema(self) -> None:
         if self.target:
             self.target.follow()

@@ -8,7 +8,7 @@ from unswayed.settings.methods import SVEASettings
 
 
 class Plain(Objective):
-    """The learner by itself, on clean frames."""
+    """Trains the learner by itself, on clean frames."""
 
     default_augmentations = ()
 
@@ -17,14 +17,14 @@ class Plain(Objective):
 
 
 class RAD(Objective):
-    """Laskin et al., 2020: the plain learner on one augmented view."""
+    """Trains the plain learner on one augmented view (Laskin et al., 2020)."""
 
     def reading(self) -> Reading:
         return Reading.of(self.augmented())
 
 
 class DrQ(Objective):
-    """Kostrikov et al., 2020: the target is a mean over two views, and the critic fits two more."""
+    """Averages the target over two views and fits the critic on two (Kostrikov et al., 2020)."""
 
     needs = "critic"
 
@@ -36,7 +36,7 @@ class DrQ(Objective):
 
 
 class SVEA(Objective):
-    """Hansen et al., 2021: the critic fits one weak target on a weak and on a strong view."""
+    """Fits the critic on a weak and a strong view to one weak target (Hansen et al., 2021)."""
 
     Settings = SVEASettings
     needs = "critic"

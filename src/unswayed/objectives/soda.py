@@ -1,7 +1,7 @@
 """Soft Data Augmentation (Hansen and Wang, 2021).
 
-From an overlaid view, the encoder predicts what a slow copy of itself makes of a weak one. The
-learner never sees an overlay.
+From an overlaid view, the encoder predicts what an EMA of itself makes of a weak one. The learner
+never sees an overlay.
 """
 
 import torch.nn.functional as F
@@ -15,11 +15,11 @@ from unswayed.settings.methods import SODASettings
 
 
 def consistency_loss(predicted: Tensor, target: Tensor) -> Tensor:
-    """The squared distance between unit vectors."""
+    """Returns the squared distance between the two vectors, each scaled to unit length."""
     return (F.normalize(predicted, dim=1) - F.normalize(target, dim=1)).square().sum(1)
 
 
-class Head(nn.Sequential):
+class ProjectionHead(nn.Sequential):
     def __init__(self, inputs: int, size: int) -> None:
         # It only ever sees whole minibatches, so it needs no running statistics.
         norm = nn.BatchNorm1d(size, track_running_stats=False)
@@ -37,7 +37,8 @@ class SODA(Objective):
     def __init__(self, parts: Parts, settings: SODASettings) -> None:
         super().__init__(parts, settings)
         size = settings.hidden_size
-        self.projector, self.predictor = Head(self.encoder.feature_size, size), Head(size, size)
+        self.projector = ProjectionHead(self.encoder.feature_size, size)
+        self.predictor = ProjectionHead(size, size)
         self.target = Momentum(nn.Sequential(self.encoder, self.projector), settings.target_rate)
 
     def stages(self) -> list[Stage]:

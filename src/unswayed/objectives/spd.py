@@ -6,6 +6,7 @@ two latents together, and inverse and forward dynamics are chained across them.
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -16,7 +17,7 @@ from unswayed.engine.stages import Batch, Loss, Moment, Stage, View
 from unswayed.nn.distributions import action_error
 from unswayed.nn.heads import mlp
 from unswayed.objectives.base import Objective, Parts
-from unswayed.objectives.curl import Contrast, CURLSettings
+from unswayed.objectives.curl import ContrastiveHead
 from unswayed.settings.methods import CURLSettings, SPDSettings
 
 Model = Callable[[Tensor, Tensor], Tensor]
@@ -34,12 +35,12 @@ def discriminator_loss(weak_score: Tensor, strong_score: Tensor) -> Tensor:
 
 
 def inverse_loss(inferred: Tensor, action: Tensor, discrete: bool = False) -> Tensor:
-    """Equation 3. `inferred` holds both inferred actions, or their logits: (2, batch, action)."""
+    """Equation 3: the error of both `inferred` actions or their logits, (2, batch, action)."""
     return action_error(inferred, action, discrete).mean(0)
 
 
 def forward_loss(predicted: Tensor, actual: Tensor) -> Tensor:
-    """Equation 4. Each holds both next latents: (2, batch, latent)."""
+    """Equation 4: the negative cosine similarity of the next latents, each (2, batch, latent)."""
     return -F.cosine_similarity(predicted, actual.detach(), dim=2).mean(0)
 
 
@@ -50,23 +51,27 @@ def chaining_loss(
     after: Tensor,
     action: Tensor,
     discrete: bool = False,
-) -> tuple[dict[str, Tensor], Tensor]:
-    """The terms of equation 5, and its prediction of `after`. Latents are [weak, strong]."""
+) -> tuple[dict[str, Tensor], Tensor | None]:
+    """Returns the terms of equation 5, and the forward model's prediction if there is one.
+
+    `now` and `after` are ordered [weak, strong], and the prediction of `after` [strong, weak].
+    """
     # An action is inferred across the views, (weak, next strong) and (strong, next weak). It then
     # carries the other view of the first moment to the view of the second that it was read from.
-    inferred = infer(now, after.flip(0))
+    crossed = after.flip(0)
+    inferred = infer(now, crossed)
     if predict is None:
-        return {"inverse": inverse_loss(inferred, action, discrete)}, after
+        return {"inverse": inverse_loss(inferred, action, discrete)}, None
     predicted = predict(now.flip(0), inferred.softmax(2) if discrete else inferred)
     terms = {
         "inverse": inverse_loss(inferred, action, discrete),
-        "forward": forward_loss(predicted, after.flip(0)),
+        "forward": forward_loss(predicted, crossed),
     }
-    return terms, predicted.flip(0)
+    return terms, predicted
 
 
 def rolled_chaining_loss(
-    chain: Callable[[Tensor, Tensor, Tensor], tuple[dict[str, Tensor], Tensor]],
+    chain: Callable[[Tensor, Tensor, Tensor], tuple[dict[str, Tensor], Tensor | None]],
     latents: Sequence[Tensor],
     actions: Tensor,
     taken: Tensor,
@@ -75,16 +80,17 @@ def rolled_chaining_loss(
 
     The paper leaves this as future work. Steps past an episode's end are left out of the mean.
     """
-    now, steps = latents[0], []
-    for after, action in zip(latents[1:], actions, strict=True):
-        terms, now = chain(now, after, action)
+    predicted, steps = None, []
+    for (actual, after), action in zip(pairwise(latents), actions, strict=True):
+        now = actual if predicted is None else predicted.flip(0)
+        terms, predicted = chain(now, after, action)
         steps.append(terms)
     weights = taken / taken.sum(0)
     return {name: (weights * torch.stack([s[name] for s in steps])).sum(0) for name in steps[0]}
 
 
 def total_loss(chaining: Tensor, adversarial: Tensor, settings: SPDSettings) -> Tensor:
-    """Equation 6."""
+    """Equation 6: the weighted sum of the dynamics loss and the adversarial loss."""
     return settings.dynamics_weight * chaining + settings.adversarial_weight * adversarial
 
 
@@ -113,7 +119,7 @@ class SPD(Objective):
         self.forward_model = Head(latent + spec.action_size, hidden, latent)
         if settings.contrastive:
             encoder = nn.Sequential(self.encoder, self.projection)
-            self.contrast = Contrast(encoder, latent, CURL_DEFAULTS)
+            self.contrast = ContrastiveHead(encoder, latent, CURL_DEFAULTS)
 
     def stages(self) -> list[Stage]:
         s = self.settings
@@ -130,20 +136,21 @@ class SPD(Objective):
         if s.contrastive:
             follow, period = self.contrast.keys.follow, CURL_DEFAULTS.key_period
             keyed = partial(stage, after=follow, after_period=period)
-        judge = self.contrast if s.contrastive else self.discriminator
+        matcher = self.contrast if s.contrastive else self.discriminator
         stages = []
         if s.adversarial_weight and s.contrastive:
-            stages.append(keyed("spd_contrast", self.match, [*encoder, judge], views=now))
+            stages.append(keyed("spd_contrast", self.match, [*encoder, matcher], views=now))
         elif s.adversarial_weight:
             stages.append(stage("spd_encoder", self.fool, encoder, views=now))
-            stages.append(stage("spd_discriminator", self.discriminate, [judge]))
+            stages.append(stage("spd_discriminator", self.discriminate, [matcher]))
         if s.dynamics_weight:
             stages.append(stage("spd_dynamics", self.chain, dynamics, views=both))
         if stages and s.schedule == "joint":
-            return [keyed("spd", self.joint, [*dynamics, judge], views=both)]
+            return [keyed("spd", self.joint, [*dynamics, matcher], views=both)]
         return stages
 
     def fool(self, batch: Batch) -> Loss:
+        """Returns the encoder's adversarial loss (equation 1), and shares both latents."""
         with torch.no_grad():
             weak = self._encode(batch, "weak")
         latents = torch.cat([weak, self._encode(batch, "strong")])
@@ -151,18 +158,22 @@ class SPD(Objective):
         return Loss(loss, shared={"latents": latents})
 
     def discriminate(self, batch: Batch) -> Loss:
+        """Returns the discriminator's loss (equation 2) on the latents that `fool` shared."""
         loss = batch.mean(self._discriminator_loss(batch.shared["latents"]))
         return Loss(self.settings.adversarial_weight * loss)
 
     def match(self, batch: Batch) -> Loss:
+        """Returns the contrastive loss, which replaces those two if `contrastive` is set."""
         loss = self.contrast(self.encode(batch.views["strong"]), batch.views["weak"], batch)
         return Loss(self.settings.adversarial_weight * loss)
 
     def chain(self, batch: Batch) -> Loss:
+        """Returns the dynamics chaining loss (equation 5)."""
         _, chaining, logs = self._chain(batch)
         return Loss(self.settings.dynamics_weight * chaining, logs)
 
     def joint(self, batch: Batch) -> Loss:
+        """Returns the sum of all the losses (equation 6), for the joint schedule."""
         now, chaining, logs = self._chain(batch)
         if self.settings.contrastive:
             adversarial = logs["contrast"] = self.contrast(now[1], batch.views["weak"], batch)
@@ -173,7 +184,7 @@ class SPD(Objective):
         return Loss(total_loss(chaining, adversarial, self.settings), logs)
 
     def _encode(self, batch: Batch, *views: str) -> Tensor:
-        """Latents, (views, batch, latent)."""
+        """Returns the latents of the named views, (views, batch, latent)."""
         return self.encoder.latents(self.projection, [batch.views[view] for view in views])
 
     def _chain(self, batch: Batch) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
@@ -192,11 +203,11 @@ class SPD(Objective):
         return now, torch.stack(list(logs.values())).sum(), logs
 
     def _encoder_loss(self, latents: Tensor) -> Tensor:
-        """Its gradient reaches the strong latent alone."""
+        """Returns equation 1, with a gradient for the strong latent alone."""
         frozen = {name: p.detach() for name, p in self.discriminator.named_parameters()}
         weak, strong = functional_call(self.discriminator, frozen, latents).squeeze(2)
         return encoder_loss(weak.detach(), strong)
 
     def _discriminator_loss(self, latents: Tensor) -> Tensor:
-        """Its gradient reaches the discriminator alone."""
+        """Returns equation 2, with a gradient for the discriminator alone."""
         return discriminator_loss(*self.discriminator(latents.detach()).squeeze(2))

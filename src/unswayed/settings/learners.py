@@ -10,18 +10,18 @@ from unswayed.settings.section import Only, Section
 
 
 class EncoderSettings(Section):
-    """The encoder: convolutions, then a projection to the latent."""
+    """Settings of the encoder, which is convolutions followed by a projection to the latent."""
 
     kind: str = "conv"
-    """conv for plain 3x3 convolutions, impala, or a class of your own as module:Class."""
+    """Encoder architecture: conv (plain 3x3 convolutions), impala, or your own module:Class."""
     channels: Annotated[PositiveInt, Only("encoder.kind", "conv", "impala")] = Field(
         default=32, le=1024
     )
-    """Width of each convolution. IMPALA's first stage has half as many."""
+    """Number of channels in each convolution. IMPALA's first five have half as many."""
     strides: Annotated[tuple[PositiveInt, ...], Only("encoder.kind", "conv")] = Field(
         default=(2, 1, 1, 1), min_length=1
     )
-    """Of conv: one stride per convolution."""
+    """Stride of each layer of the conv encoder, which also sets the number of layers."""
     latent_size: PositiveInt = Field(default=50, le=8192)
     """Length of the latent vector."""
     centre: bool = False
@@ -29,98 +29,100 @@ class EncoderSettings(Section):
     centre_radius: Annotated[PositiveInt | None, Only("encoder.centre", "True")] = Field(
         default=None, le=2048
     )
-    """Take that mean over the pixels this near instead, which also removes broad shapes."""
+    """Centre each pixel on the mean within this radius, which also removes broad shapes."""
     average_pool: bool = False
-    """Average the last feature map over the frame, in place of flattening it."""
+    """Average the last feature map over the frame instead of flattening it."""
     shared_projection: bool = False
-    """One projection for actor, critic and objective, in place of one each."""
+    """Share one projection between actor, critic and method, instead of giving each its own."""
 
     _class_by_name = field_validator("kind", mode="before")(name_of)
 
 
 class TwinCriticSettings(Section):
     learning_rate: PositiveFloat = 1e-3
-    """Of actor, critic and encoder."""
+    """Learning rate of the actor, the critic and the encoder."""
     hidden_size: PositiveInt = Field(default=256, le=8192)
     """Width of the actor's and the critic's two hidden layers."""
     critic_layer_norm: bool = False
-    """LayerNorm after the critic's hidden layers."""
+    """Apply LayerNorm after each of the critic's hidden layers."""
     target_rate: float = Field(default=0.01, gt=0, le=1)
-    """How far the target networks move towards the trained ones."""
+    """Fraction by which the target networks move towards the trained ones (Polyak's tau)."""
     target_period: PositiveInt = 2
-    """Updates between moves of the target critic."""
+    """Number of updates between EMA steps of the target critic."""
     actor_period: PositiveInt = 2
-    """Updates between the actor's steps."""
+    """Number of updates between the actor's gradient steps."""
     reward_scale: PositiveFloat = 1.0
-    """Multiplies the rewards that the critic learns from. Reported returns are raw."""
+    """Factor on the rewards that the critic learns from. Reported returns are not scaled."""
     strong_views: tuple[AugmentationKind, ...] = ()
-    """With any method, the critic also fits a view under one of these, as in SVEA."""
+    """Also fit the critic on a view under one of these augmentations, as SVEA does."""
     strong_actor: bool = False
-    """The actor also acts on the critic's strong view, and is scored on the weak one."""
+    """Also train the actor on the critic's strong view, with Q values from the weak view."""
     average_policy: bool = False
-    """Deterministic actions come from weights averaged over about the last tenth of training."""
+    """Take deterministic actions from weights averaged over about the last tenth of training."""
 
 
 class SACSettings(TwinCriticSettings):
-    """Soft Actor-Critic."""
+    """Settings of Soft Actor-Critic (SAC)."""
 
     temperature: PositiveFloat = 0.1
-    """The entropy's weight at the start."""
+    """Initial temperature, which is the weight of the entropy bonus."""
     temperature_learning_rate: PositiveFloat = 1e-3
-    """Of the temperature's logarithm, which steps with the actor."""
+    """Learning rate of the temperature's logarithm."""
 
 
 class TD3Settings(TwinCriticSettings):
-    """Twin Delayed DDPG."""
+    """Settings of Twin Delayed DDPG (TD3)."""
 
     target_rate: float = Field(default=0.005, gt=0, le=1)
-    """How far the target networks move towards the trained ones."""
+    """Fraction by which the target networks move towards the trained ones (Polyak's tau)."""
     noise: NonNegativeFloat = 0.1
-    """Deviation of the exploration noise, for actions in [-1, 1]."""
+    """Standard deviation of the exploration noise, for actions in [-1, 1]."""
     target_noise: NonNegativeFloat = 0.2
-    """Deviation of the noise that smooths the target's action."""
+    """Standard deviation of the smoothing noise on the target policy's action."""
     target_noise_clip: NonNegativeFloat = 0.5
-    """Its bound."""
+    """Largest absolute value of the smoothing noise on the target policy's action."""
 
 
 class PPOSettings(Section):
-    """Proximal Policy Optimisation. Its minibatch is --batch-size."""
+    """Settings of Proximal Policy Optimisation (PPO). --batch-size sets its minibatch size."""
 
     rollout_steps: PositiveInt = Field(default=2048, le=10**7)
-    """Steps of each env in a rollout."""
+    """Number of steps that each env takes in a rollout."""
     epochs: PositiveInt = Field(default=10, le=1000)
-    """Passes over each rollout."""
+    """Number of passes over each rollout."""
     learning_rate: PositiveFloat = 3e-4
-    """Of policy, value and encoder."""
+    """Learning rate of the policy, the value function and the encoder."""
     hidden_sizes: tuple[Annotated[int, Field(ge=1, le=8192)], ...] = (256, 256)
-    """Hidden layers of the policy's head, and of the value's."""
+    """Widths of the hidden layers in the policy head and in the value head."""
     gae_lambda: float = Field(default=0.95, ge=0, le=1)
-    """Of generalised advantage estimation."""
+    """The lambda of generalised advantage estimation (GAE), which trades bias for variance."""
     clip: PositiveFloat = 0.2
-    """How far the probability ratio may leave 1."""
+    """Clip range: how far the probability ratio may move from 1."""
     clip_value: bool = False
-    """Clip the value's change by as much."""
+    """Also clip changes of the predicted value to the clip range."""
     value_weight: NonNegativeFloat = 0.5
-    """Of the value's squared error."""
+    """Weight of the value loss."""
     entropy_weight: NonNegativeFloat = 0.0
-    """Of the entropy bonus."""
+    """Weight of the entropy bonus."""
     max_gradient_norm: PositiveFloat = 0.5
-    """Gradients are scaled down to it."""
+    """Largest gradient norm. Larger gradients are scaled down to it."""
     scale_rewards: bool = True
-    """Divide rewards by the running deviation of the return. Reported returns are raw."""
+    """Divide rewards by the return's running standard deviation. Reported returns are raw."""
     scale_discount: Annotated[float | None, Only("ppo.scale_rewards", "True")] = Field(
         default=None, ge=0, le=1
     )
-    """The discount of that return. By default --discount."""
+    """Discount of the running return that scales the rewards. The default is --discount."""
 
 
 class EngineSettings(Section):
-    """How updates are computed. These change speed and rounding only."""
+    """Settings of how updates are computed. They change only speed and rounding."""
 
     plain: bool = False
-    """Eager float32 with nothing tuned: the reference that the fast path is tested against."""
+    """Run in eager float32 with no optimisations, which is the reference for the fast path."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the encoder. auto: bfloat16 where the hardware has instructions for it."""
+    """Precision of the encoder. auto picks bfloat16 where the hardware has instructions for it."""
     compile: Literal["auto", "on", "off"] = "auto"
-    """auto: wherever there is a compiler. On a CPU, only for large minibatches, and only if no
-    GPU is visible."""
+    """Whether to use torch.compile.
+
+    auto does if there is a compiler, but on a CPU only for large minibatches with no GPU visible.
+    """

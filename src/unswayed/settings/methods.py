@@ -24,106 +24,106 @@ AugmentationKind = Literal[
 
 
 class SPDSettings(Section):
-    """Self-Predictive Dynamics."""
+    """Settings of Self-Predictive Dynamics (SPD)."""
 
     schedule: Literal["alternating", "joint"] = "alternating"
-    """alternating: an Adam step each on equations 1, 2 and 5. joint: one on equation 6."""
+    """alternating takes an Adam step on each of SPD's three losses, and joint one on their sum."""
     dynamics_weight: NonNegativeFloat = 0.1
-    """The paper's lambda psi. Zero leaves dynamics chaining out."""
+    """Weight of the dynamics loss (the paper's lambda psi). Zero turns it off."""
     adversarial_weight: NonNegativeFloat = 0.001
-    """The paper's lambda A. Zero leaves the discriminator out."""
+    """Weight of the adversarial loss (the paper's lambda A). Zero turns it off."""
     forward_model: bool = True
-    """Without it, dynamics chaining is the inverse model alone."""
+    """Train a forward dynamics model as well as the inverse one."""
     horizon: PositiveInt = Field(default=1, le=32)
-    """Steps over which the dynamics are chained. The paper has one."""
+    """Number of steps over which the dynamics models are chained. The paper uses one."""
     contrastive: bool = False
-    """CURL's loss between the two views takes the place of the discriminator."""
+    """Replace the discriminator with CURL's contrastive loss between the two views."""
     augmentations: Annotated[tuple[AugmentationKind, ...], Only("augmentation", "()")] = Field(
         default=("grayscale", "random-convolution", "cutout-color", "color-jitter"), min_length=1
     )
-    """The strong kinds, unless --augmentation is given. Each update uses one."""
+    """Strong augmentations, of which each update uses one. --augmentation overrides them."""
     learning_rate: PositiveFloat = 1e-3
-    """Of the encoder, the discriminator and the dynamics models."""
+    """Learning rate of the encoder, the discriminator and the dynamics models."""
     hidden_size: PositiveInt = Field(default=256, le=8192)
-    """Width of the discriminator and the dynamics models."""
+    """Hidden layer width of the discriminator and the dynamics models."""
 
 
 class RAIRSettings(Section):
-    """Augmentation Invariant Representation."""
+    """Settings of Augmentation Invariant Representation (RAIR)."""
 
     learning_rate: PositiveFloat = 5e-6
-    """Of the encoder's own step."""
+    """Learning rate of the encoder on the invariance loss."""
     stop_gradient: bool = True
-    """Move only the augmented latent, towards the clean one."""
+    """Stop the gradient at the clean latent, so that only the augmented one moves."""
     distance: Literal["cosine", "l1"] = "cosine"
-    """Between the two latents."""
+    """Distance to minimise between the clean and the augmented latent."""
     auxiliary: bool = False
-    """Add the loss to the learner's, in place of a step of its own."""
+    """Add the invariance loss to the learner's loss, instead of giving it its own Adam step."""
     auxiliary_weight: Annotated[NonNegativeFloat, Only("rair.auxiliary", "True")] = 0.1
-    """The weight of the loss when it is added to the learner's."""
+    """Weight of the invariance loss when it is added to the learner's loss."""
     momentum: bool = False
-    """Take the clean latent from a slow copy of the encoder."""
+    """Compute the clean latent with an exponential moving average (EMA) of the encoder."""
     momentum_rate: Annotated[float, Only("rair.momentum", "True")] = Field(default=0.05, gt=0, le=1)
-    """How far that copy moves at a time."""
+    """Fraction by which the EMA encoder moves towards the trained one in each update."""
 
 
 class CURLSettings(Section):
-    """Contrastive Unsupervised Representations."""
+    """Settings of Contrastive Unsupervised Representations (CURL)."""
 
     learning_rate: PositiveFloat = 1e-3
-    """Of the encoder and the bilinear form."""
+    """Learning rate of the encoder and the bilinear form on the contrastive loss."""
     key_rate: float = Field(default=0.05, gt=0, le=1)
-    """How far the key encoder moves towards the encoder."""
+    """Fraction by which the key encoder, an EMA, moves towards the trained encoder."""
     key_period: PositiveInt = 2
-    """Updates between its moves."""
+    """Number of updates between EMA steps of the key encoder."""
 
 
 class SODASettings(Section):
-    """Soft Data Augmentation."""
+    """Settings of Soft Data Augmentation (SODA)."""
 
     learning_rate: PositiveFloat = 3e-4
-    """Of the encoder, the projector and the predictor."""
+    """Learning rate of the encoder, the projector and the predictor on SODA's loss."""
     batch_size: int = Field(default=256, ge=2, le=65536)
-    """Observations in its own minibatch."""
+    """Size of the separate minibatch that SODA's loss is computed on."""
     period: PositiveInt = 2
-    """Updates between its steps."""
+    """Number of updates between gradient steps on SODA's loss."""
     hidden_size: PositiveInt = Field(default=100, le=8192)
-    """Width of the projector and the predictor."""
+    """Width of SODA's projector and predictor."""
     target_rate: float = Field(default=0.005, gt=0, le=1)
-    """How far the slow copy moves after each step."""
+    """Fraction by which the EMA encoder moves towards the trained one after each SODA step."""
 
 
 class PADSettings(Section):
-    """Policy Adaptation during Deployment."""
+    """Settings of Policy Adaptation during Deployment (PAD)."""
 
     learning_rate: PositiveFloat = 1e-3
-    """Of the encoder and the inverse model, in training and in evaluation."""
+    """Learning rate of the encoder and the inverse model, in training and in adaptation."""
     hidden_size: PositiveInt = Field(default=1024, le=8192)
     """Width of the inverse model's two hidden layers."""
     period: PositiveInt = 2
-    """Updates between its steps in training."""
+    """Number of updates between gradient steps on the inverse model's loss in training."""
     adaptation_views: PositiveInt = Field(default=32, le=65536)
-    """Views of the last transition in each step of adaptation."""
+    """Number of augmented copies of the latest transition in each adaptation step."""
 
 
 class SVEASettings(Section):
-    """Stabilized Q-Value Estimation under Augmentation."""
+    """Settings of Stabilized Q-Value Estimation under Augmentation (SVEA)."""
 
     augmentations: Annotated[tuple[AugmentationKind, ...], Only("augmentation", "()")] = Field(
         default=("random-convolution",), min_length=1
     )
-    """The strong kinds, unless --augmentation is given. Each update uses one."""
+    """Strong augmentations, of which each update uses one. --augmentation overrides them."""
 
 
 class DrACSettings(Section):
-    """DrAC and UCB-DrAC."""
+    """Settings of Data-regularised Actor-Critic (DrAC) and UCB-DrAC."""
 
     weight: NonNegativeFloat = 0.1
-    """Of the penalty."""
+    """Weight of the penalty on changes of the policy and the value under augmentation."""
     exploration: Annotated[NonNegativeFloat, Only("method", "ucb-drac")] = 0.1
-    """UCB-DrAC: the weight of an augmentation's bonus for being seldom tried."""
+    """Weight of UCB-DrAC's exploration bonus for augmentations that it has seldom tried."""
     window: Annotated[PositiveInt, Only("method", "ucb-drac")] = Field(default=10, le=10**6)
-    """UCB-DrAC: how many of an augmentation's latest returns make up its value."""
+    """Number of recent returns that UCB-DrAC averages to value an augmentation."""
     arms: Annotated[tuple[AugmentationKind, ...], Only("method", "ucb-drac")] = Field(
         default=(
             "crop",
@@ -137,4 +137,4 @@ class DrACSettings(Section):
         ),
         min_length=1,
     )
-    """UCB-DrAC: the augmentations that it picks from, unless --augmentation is given."""
+    """Augmentations that UCB-DrAC chooses from. --augmentation overrides them."""

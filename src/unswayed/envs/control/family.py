@@ -18,5 +18,5 @@ class Control(BackgroundFamily):
     def single(self, scenery: str, device: str) -> SingleEnv:
         batch = self.open(scenery, 1, device, training=True)
         env: Any = SingleEnv(batch, self.settings.frame_stack)
-        env.physics = batch.simulators[0].env.physics
+        env.physics = batch.instances[0].env.physics
         return env

@@ -67,13 +67,13 @@ class Scene:
         self._is_ground = np.isin(self.model.geom_type, ground)
 
     def replaceable(self, shapes: np.ndarray) -> np.ndarray:
-        """Where a background shows, given the shape at each pixel (negative for none)."""
+        """Returns a mask of where a background shows, from each pixel's geom (negative if none)."""
         mask = shapes < 0
         mask[:, : self._far_rows] |= self._is_ground[shapes[:, : self._far_rows]]
         return mask
 
     def looks(self, model: mujoco.MjModel, variation: Variation) -> dict[str, np.ndarray]:
-        """The fields that may change at a reset."""
+        """Returns the colours and lights, which may change at a reset."""
         rgba = self._gather(model, "rgba")
         rgba[self._stand_ins] = (0.75, 0.6, 0.45, 1)
         looks = {"geom_rgba": rgba, "mat_rgba": model.mat_rgba}
@@ -90,7 +90,7 @@ class Scene:
     def poses(
         self, model: mujoco.MjModel, data: mujoco.MjData, variation: Variation | None = None
     ) -> dict[str, np.ndarray]:
-        """The fields that change from frame to frame."""
+        """Returns the poses and sizes, which change from frame to frame."""
         geoms, sites = self._geoms, self._sites
         positions = [data.geom_xpos[geoms], data.site_xpos[sites]]
         rotations = [data.geom_xquat[geoms], data.site_xquat[sites]]
@@ -128,7 +128,7 @@ class Scene:
         }
 
     def _camera_pose(self, data: mujoco.MjData) -> tuple[np.ndarray, np.ndarray, float]:
-        """Its place, its axes, and how far ahead the subject is."""
+        """Returns the camera's position, its axes, and how far ahead of it the subject is."""
         if not self._framed:
             return (
                 data.cam_xpos[self._camera],
@@ -199,7 +199,7 @@ class Scene:
 
 
 def _tendon_stretches(model: mujoco.MjModel) -> np.ndarray:
-    """Three rows: each stretch's tendon, and the sites at its two ends."""
+    """Returns three rows: each straight stretch's tendon, and the sites at its two ends."""
     stretches = []
     for tendon in np.flatnonzero(model.tendon_group < VISIBLE_GROUPS):
         path = model.tendon_adr[tendon] + np.arange(model.tendon_num[tendon])

@@ -1,4 +1,4 @@
-"""What a batch asks of a task."""
+"""The interface between `ControlBatch` and a task."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -8,40 +8,40 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 if TYPE_CHECKING:
-    from unswayed.envs.control.simulator import Simulator
+    from unswayed.envs.control.instance import TaskInstance
 
 
 class Camera(Protocol):
     """Draws several copies of a task."""
 
     def refresh(self, changed: Sequence[int]) -> None:
-        """Takes up what a reset changed in these copies."""
+        """Updates the drawing of these copies after they were reset."""
 
     def draw(self) -> Iterable[tuple[np.ndarray, np.ndarray]]:
-        """For each copy, an RGB picture (size, size, 3) and a mask of where a background shows."""
+        """Returns each copy's RGB picture (size, size, 3) and a mask of its background."""
 
 
 @dataclass(frozen=True)
 class Task(ABC):
     action_repeat: int
     frames: int
-    """The length of an episode."""
+    """The length of an episode, in simulator frames."""
 
     @abstractmethod
     def load(self) -> Any:
-        """A new copy, with the interface of a dm_control env."""
+        """Returns a new copy of the task, with the interface of a dm_control env."""
 
     @abstractmethod
     def action_bounds(self, env: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The lowest and the highest action of such a copy."""
+        """Returns the lowest and the highest action of an env from `load`."""
 
     @abstractmethod
     def open_camera(
         self,
-        simulators: Sequence["Simulator"],
+        instances: Sequence["TaskInstance"],
         size: int,
         composited: bool,
         changes: Sequence[str],
         device: str,
     ) -> Camera:
-        """If the pictures are to be `composited`, it leaves out what a background replaces."""
+        """Returns a camera. If `composited`, it leaves out what a background replaces."""

@@ -10,9 +10,9 @@ import numpy as np
 
 from unswayed.envs.control.chase import DEMOS
 from unswayed.envs.control.headless import suite
+from unswayed.envs.control.instance import TaskInstance
 from unswayed.envs.control.rendering import MujocoCamera
 from unswayed.envs.control.scene import Scene
-from unswayed.envs.control.simulator import Simulator
 from unswayed.envs.control.task import Task
 
 ACTION_REPEATS = {"walker": 2, "finger": 2, "cartpole": 8}
@@ -31,7 +31,7 @@ class MujocoTask(Task):
     backdrop: tuple[str, ...] = ("floor", "ground", "background")
     """The geoms that a background replaces, beside the sky."""
     horizon: float = 0
-    """The share of the picture, from the top, in which it replaces the ground."""
+    """The fraction of the picture, from the top, in which a background replaces the ground."""
     framed: tuple[str, ...] = ()
     """Bodies that a moving camera of ours keeps in view, where none of the task's own does."""
 
@@ -47,14 +47,14 @@ class MujocoTask(Task):
 
     def open_camera(
         self,
-        simulators: Sequence[Simulator],
+        instances: Sequence[TaskInstance],
         size: int,
         composited: bool,
         changes: Sequence[str],
         device: str,
     ) -> MujocoCamera:
         scene_of = partial(Scene, task=self, size=size, composited=composited, changes=changes)
-        return MujocoCamera(simulators, scene_of, size, device)
+        return MujocoCamera(instances, scene_of, size, device)
 
 
 def _load_suite_task(domain: str, name: str) -> Any:

@@ -17,7 +17,7 @@ COLOUR_DISTANCE = (0.2, 0.5)  # In the unit RGB cube.
 
 
 class Variation:
-    """Each change has a random stream of its own, so adding one leaves the others as they were."""
+    """Draws one episode's changes. Each has its own random stream, so they are independent."""
 
     def __init__(self, changes: Sequence[str], seed: np.random.SeedSequence) -> None:
         seeds = dict(zip(CHANGES, seed.spawn(len(CHANGES)), strict=True)) if changes else {}
@@ -28,20 +28,20 @@ class Variation:
         if "lighting" in changes:
             draw = np.random.default_rng(seeds["lighting"]).uniform
             self.light_direction = -_turn(draw(*LIGHT_AROUND), draw(*LIGHT_ABOVE), 0)[:, 2]
-            """Where the main light shines, in the axes of the task's camera."""
+            """The direction of the main light, in the axes of the task's camera."""
             self.light_gain = draw(*BRIGHTNESS) * draw(*TINT, 3)
         self._colour_seed = seeds.get("objects")
 
     def move_camera(
         self, eye: np.ndarray, axes: np.ndarray, depth: float, half_view: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Swings the camera around the point that it looks at, `depth` ahead of it."""
+        """Returns the camera's position and axes after orbiting the point `depth` ahead of it."""
         turned = axes @ self._orbit
         offset = depth * self._distance * np.append(2 * np.tan(half_view) * self._shift, 1)
         return eye - depth * axes[:, 2] + turned @ offset, turned
 
     def recolour(self, rgb: np.ndarray) -> np.ndarray:
-        """Moves each colour in a direction of its own. Those that were equal stay so."""
+        """Shifts each colour in a random direction. Equal colours stay equal."""
         rng = np.random.default_rng(self._colour_seed)
         colours, index = np.unique(rgb, axis=0, return_inverse=True)
         moves = rng.normal(size=colours.shape)
@@ -54,7 +54,7 @@ class Variation:
 
 
 def _turn(around: float, above: float, roll: float) -> np.ndarray:
-    """A rotation in a camera's axes: x to the right, y up, z backwards."""
+    """Returns a rotation matrix in a camera's axes: x to the right, y up, z backwards."""
     rotation = np.eye(3)
     for (i, j), angle in [((2, 0), around), ((1, 2), -above), ((0, 1), roll)]:
         cos, sin, step = np.cos(np.radians(angle)), np.sin(np.radians(angle)), np.eye(3)

@@ -10,7 +10,7 @@ HIGHWAY, CARLA = "drive/highway", "carla/town04"
 def open_simulator(
     env_id: str, count: int, size: int, device: str, server: CarlaSettings
 ) -> Simulator:
-    """CARLA has one world, whatever the `count`."""
+    """Opens the env's simulator with `count` worlds. CARLA has only one, whatever the `count`."""
     if env_id == HIGHWAY:
         return need("unswayed.envs.driving.highway", "highway").Highway(count, size, device)
     if env_id == CARLA:

@@ -24,7 +24,7 @@ from unswayed.errors import UnswayedError, unknown
 
 
 class Driver:
-    """One world's episodes. Its weather drifts on from each into the next."""
+    """Runs the episodes of one world. Its weather drifts on from each episode into the next."""
 
     def __init__(self, simulator: Simulator, world: int, climate: Climate) -> None:
         self._simulator, self._world, self._climate = simulator, world, climate
@@ -45,15 +45,15 @@ class Driver:
     def begin(self, seed: int, episode: int, clock: int) -> None:
         self._start, self.episode = {"seed": seed, "episode": episode, "clock": clock}, Episode()
         self._phases = np.random.default_rng(seed).random(len(PERIODS))
-        self._show_weather()
-        self._simulator.reset(
-            self._world, int(np.random.SeedSequence([episode + 1, seed]).generate_state(1)[0])
-        )
+        self._update_weather()
+        # `derive_seed` would give other episodes than those of saved runs and reported scores.
+        (episode_seed,) = np.random.SeedSequence([episode + 1, seed]).generate_state(1).tolist()
+        self._simulator.reset(self._world, episode_seed)
 
     def step(self, action: list[float], repeat: int, reward: str) -> tuple[float, int]:
-        """The mean reward over the ticks that the action was held for, and their number."""
+        """Holds an action for `repeat` ticks, and returns the mean reward and the ticks taken."""
         control, rewards = to_control(*action), list[float]()
-        self._show_weather()
+        self._update_weather()
         self.episode.actions.append(action)
         while len(rewards) < repeat and not self.episode.end:
             tick = self._simulator.tick(self._world, control)
@@ -64,13 +64,13 @@ class Driver:
     def state(self) -> dict[str, Any]:
         return {"start": self._start, "actions": list(self.episode.actions)}
 
-    def _show_weather(self) -> None:
+    def _update_weather(self) -> None:
         seconds = (self._start["clock"] + self.episode.ticks) * TICK_SECONDS
         self._simulator.set_weather(self._world, self._climate.at(self._phases, seconds))
 
 
 class DrivingBatch(Envs):
-    """`info` has each step's `frames`, and a `summary` of each episode that it ended."""
+    """Driving envs. `info` has each step's `frames`, and a `summary` of each finished episode."""
 
     _last_user: ClassVar[WeakKeyDictionary[Simulator, object]] = WeakKeyDictionary()
 
@@ -128,7 +128,7 @@ class DrivingBatch(Envs):
         return [driver.state() for driver in self._drivers] if self.simulator.repeatable else None
 
     def restore(self, state: list[dict[str, Any]]) -> np.ndarray:
-        """Plays the episodes of a `state()` again, and gives the frames that were showing."""
+        """Replays the episodes of a `state()`, and returns the frames that were showing."""
         for driver, saved in zip(self._drivers, state, strict=True):
             driver.begin(**saved["start"])
             for action in saved["actions"]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal, get_args
 
-from unswayed.envs.driving.simulator import TICK_SECONDS, Control, Tick
+from unswayed.envs.driving.simulator import TICK_SECONDS, Tick, VehicleControl
 
 EPISODE_TICKS = 1000
 ACTION_REPEAT = 4
@@ -13,29 +13,34 @@ STUCK_SPEED, STUCK_CHECK_TICKS = 0.02, 100
 
 End = Literal["time_limit", "end_of_road", "off_road", "stuck"]
 TRUNCATIONS = ("time_limit", "end_of_road")
-"""The car could have gone on, so values bootstrap past these."""
+"""The ends after which the car could have gone on, so that values bootstrap past them."""
 
 
-def to_control(steer: float, pedal: float) -> Control:
+def to_control(steer: float, pedal: float) -> VehicleControl:
     steer, pedal = (min(max(float(value), -1.0), 1.0) for value in (steer, pedal))
-    return Control(steer, throttle=max(pedal, 0.0), brake=max(-pedal, 0.0))
+    return VehicleControl(steer, throttle=max(pedal, 0.0), brake=max(-pedal, 0.0))
 
 
-def speed_reward(tick: Tick, control: Control) -> float:
+def speed_reward(tick: Tick, control: VehicleControl) -> float:
     return 0.05 * tick.speed - 1e-4 * tick.impulse - abs(control.steer)
 
 
-def lane_reward(tick: Tick, control: Control) -> float:
-    """DBC's later variant, and the only one with the braking term that SPD's text mentions."""
+def lane_reward(tick: Tick, control: VehicleControl) -> float:
+    """Returns DBC's later reward, the only one with the braking term that SPD's text mentions."""
     progress = 0.05 * tick.speed / (1 + abs(tick.offset))
     return progress - (tick.impulse > 0) - 0.1 * control.brake - 0.1 * abs(control.steer)
 
 
-REWARDS: dict[str, Callable[[Tick, Control], float]] = {"speed": speed_reward, "lane": lane_reward}
+REWARDS: dict[str, Callable[[Tick, VehicleControl], float]] = {
+    "speed": speed_reward,
+    "lane": lane_reward,
+}
 
 
 @dataclass
 class Episode:
+    """The running totals of an episode, and how it ended."""
+
     actions: list[list[float]] = field(default_factory=list)
     ticks: int = 0
     distance: float = 0.0
@@ -45,7 +50,7 @@ class Episode:
     touching: bool = False
     end: End | None = None
 
-    def record(self, tick: Tick, control: Control) -> None:
+    def record(self, tick: Tick, control: VehicleControl) -> None:
         self.ticks += 1
         self.distance += tick.speed * TICK_SECONDS
         self.collisions += tick.impulse > 0 and not self.touching
@@ -72,6 +77,6 @@ class Episode:
 
 
 def mean_summary(summaries: list[dict[str, Any]]) -> dict[str, float]:
-    """Each number's mean, and the share of the episodes that ended in each way."""
+    """Returns each number's mean, and the fraction of the episodes that ended in each way."""
     means = {name: fmean(s[name] for s in summaries) for name in summaries[0] if name != "end"}
     return means | {end: fmean(s["end"] == end for s in summaries) for end in get_args(End)}

@@ -9,25 +9,27 @@ import numpy as np
 from unswayed.errors import unknown
 
 PERIODS = np.array([130.0, 310, 170, 70])
-"""Seconds in a cycle of each part. They share no factor but ten, so the parts meet in every way."""
+"""The periods in seconds of altitude, azimuth, cloud and rain. They differ, so all mixes occur."""
 TRAINING_WEATHER = "changing"
-"""The default, where a preset names no other."""
+"""The weather of training, unless a preset or the user names another."""
 
 
 class Weather(NamedTuple):
     sun_altitude: float
-    """Degrees above the horizon."""
+    """The sun's height above the horizon, in degrees."""
     sun_azimuth: float
     cloud: float
-    """From 0 to 1, as is the rain."""
+    """The cloud cover, from 0 to 1. Rain, wetness and wind have the same range."""
     rain: float
     wetness: float = 0.0
-    """Of the road, from 0 to 1, as is the wind. Only CARLA draws these two."""
+    """How wet the road is. Only CARLA draws wetness and wind."""
     wind: float = 0.0
 
 
 @dataclass(frozen=True)
 class Climate:
+    """A range of weathers, from `low` to `high`."""
+
     name: str
     low: Weather
     high: Weather
@@ -39,7 +41,7 @@ class Climate:
         return CLIMATES[name]
 
     def at(self, phases: np.ndarray, seconds: float) -> Weather:
-        """`phases` holds a share of a cycle for each part."""
+        """Returns the weather after `seconds`. `phases` has each cycle's start, from 0 to 1."""
         share = _zigzag(phases + seconds / PERIODS)
         share[2:] = np.sort(share[2:])[::-1]  # Rain needs cloud.
         low, high = self.low[:4], self.high[:4]

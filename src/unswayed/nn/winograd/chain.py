@@ -1,6 +1,5 @@
 """Runs a plain chain of unpadded convolutions, as one step of autograd."""
 
-from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
@@ -8,24 +7,26 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from unswayed.nn.winograd.links import CHANNELS, backward_link, forward_link
+from unswayed.nn.winograd import CHANNELS
+from unswayed.nn.winograd.links import backward_link, forward_link
 from unswayed.nn.winograd.transforms import FIVES
 from unswayed.nn.winograd.workers import in_parallel, shares, totals
 
 PIXELS_PER_CHUNK = 14_000
 
 
-def convolve(layers: Iterable[nn.Module], stride: int, pixels: Tensor) -> Tensor:
-    """Runs layers of 32 channels, each with its ReLU, giving (batch, height, width, channels).
+def run_chain(layers: nn.Module, pixels: Tensor) -> Tensor:
+    """Runs a list of convolutions, each with its ReLU, giving (batch, height, width, channels).
 
-    The first is computed directly, and has the `stride`. The others must have stride 1.
+    The first is computed directly, and may have any stride. The others must have stride 1.
     The pixels get no gradient.
     """
-    parameters = [parameter for layer in layers for parameter in layer.parameters()]
+    first, parameters = next(layers.children()), list(layers.parameters())
+    assert isinstance(first, nn.Conv2d)
     shapes = {parameter.shape for parameter in parameters[1:]}
     if shapes != {(CHANNELS,), (CHANNELS, CHANNELS, 3, 3)}:  # The kernels check no bounds.
         raise ValueError(f"expected two or more 3x3 convolutions of {CHANNELS} channels")
-    return _Chain.apply(pixels, stride, torch.is_grad_enabled(), *parameters)
+    return _Chain.apply(pixels, first.stride[0], torch.is_grad_enabled(), *parameters)
 
 
 class _Chain(torch.autograd.Function):

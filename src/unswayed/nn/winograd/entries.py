@@ -1,4 +1,4 @@
-"""The convolution and max-pool that open a stage of IMPALA, both ways, for one sample.
+"""The kernels for the convolution and max-pool that open a `ConvSequence`, on one sample.
 
 `wide` is room for the maps between the two. The height and width are those before pooling.
 """
@@ -25,6 +25,7 @@ Offsets = wp.types.vector(9, wp.int32)
 
 @cache
 def tiled_entry(inputs: int, outputs: int):
+    """Returns the forward and the backward function, using Winograd's tiles."""
     convolve = forward_layer(FOURS, inputs, outputs, 1)
     convolve_back = backward_layer(FOURS, inputs, outputs, 1, False)
     pool, unpool = pooling(outputs)
@@ -49,13 +50,15 @@ def tiled_entry(inputs: int, outputs: int):
 
 
 def framed(pixels: Tensor) -> Tensor:
-    """What `direct_entry` reads: channels last, in zeros, with room for a panel to overhang."""
+    """Lays pixels out for `direct_entry`: channels last, with zeros for a panel to overhang."""
     return F.pad(pixels.permute(0, 2, 3, 1), (0, 0, 1, ROWS, 1, 1)).contiguous()
 
 
 @cache
 def direct_entry(inputs: int, outputs: int):
-    """For frames, which have too few channels to repay the transforms, and need no gradient.
+    """Returns the forward and the backward function, using direct convolution.
+
+    This is for frames, which have too few channels to repay the transforms, and need no gradient.
 
     The filters lie as (3, 3, inputs, outputs), and their gradient as (outputs, 3, 3, inputs).
     """
@@ -90,7 +93,7 @@ def direct_entry(inputs: int, outputs: int):
         upstream: Address, frame: Address, height: int, width: int, turned: Address, sums: Address,
         wide: Address, winners: Address, out: Address, scratch: Address,
     ):  # fmt: skip
-        """Only the pixels that won have a gradient, so it visits only their patches."""
+        """Visits only the patches of the pooled maxima, as no other pixel has a gradient."""
         pitch, columns, offsets = (width + 1 + ROWS) * inputs, halved(width), Offsets()
         for place in range(9):
             offsets[place] = (place // 3 - 1) * pitch + (place % 3 - 1) * inputs

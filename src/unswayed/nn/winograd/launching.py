@@ -23,7 +23,7 @@ _loading = threading.Lock()
 
 
 def launcher(function: Callable[..., None]) -> Callable[..., None]:
-    """Makes a kernel of it, in a module of its own. Its last argument is the scratch memory."""
+    """Compiles a kernel, and returns a function that runs it and passes it scratch memory last."""
     start_warp()
     kernel = wp.kernel(function, module="unique", module_options=OPTIONS)
     _command(kernel, threading.get_ident())  # Compiles it here, where an interrupt can reach.

@@ -1,4 +1,4 @@
-"""One 3x3 convolution, both ways.
+"""The forward and the backward pass of one 3x3 convolution.
 
 A block of tiles at a time is transformed, mixed by the filters and transformed back, without
 leaving the cache.
@@ -11,6 +11,7 @@ from functools import cache
 
 import warp as wp
 
+from unswayed.nn.winograd import CHANNELS
 from unswayed.nn.winograd.memory import (
     CACHE_LINE,
     MIXED,
@@ -25,13 +26,13 @@ from unswayed.nn.winograd.products import multiplying
 from unswayed.nn.winograd.tiles import BLOCK, cutting, joining, plane_size, tile_count
 from unswayed.nn.winograd.transforms import Tiling
 
-WIDTHS = (16, 32)
-"""Channels fill whole panels, and their tiles fit the scratch memory."""
+WIDTHS = (CHANNELS // 2, CHANNELS)
+"""The channel counts that fill whole panels, and whose tiles fit the scratch memory."""
 
 
 @cache
 def _mixing(tiling: Tiling, inputs: int, outputs: int):
-    """At each point, the tiles times the filters, and the filters' gradient."""
+    """Returns functions that multiply tiles by the filters, and add up the filters' gradient."""
     points, narrow, wide = (tiling.side + 2) ** 2, plane_size(inputs), plane_size(outputs)
     multiply = multiplying(inputs, 1, outputs, False)
     area = tiling.side**2 * outputs
@@ -43,7 +44,7 @@ def _mixing(tiling: Tiling, inputs: int, outputs: int):
         tiles: Address, filters: Address, count: int, mixed: Address, wanted: Address, size: Size,
         first: int, scratch: Address,
     ):  # fmt: skip
-        """Meanwhile it fetches about that part of the `wanted` maps which tile `first` begins."""
+        """Multiplies, and prefetches the part of the `wanted` maps that starts at tile `first`."""
         p, start, end = int(0), first * area, size[0] * size[1] * size[2] * outputs
         while p < points:
             prefetch(wanted, start + p * step, wp.min(start + (p + 1) * step, end), scratch)
@@ -67,7 +68,7 @@ def forward_layer(
     tiling: Tiling, inputs: int, outputs: int, padding: int,
     relu_before: bool = False, relu_after: bool = False, skip: bool = False,
 ):  # fmt: skip
-    """The `size` is that of `out`. With `skip`, the maps at `skipped` are added."""
+    """Returns a forward pass. Its `size` is that of `out`. With `skip` it adds `skipped`."""
     side, (mix, _) = tiling.side, _mixing(tiling, inputs, outputs)
     cut = cutting(tiling, inputs, padding, relu_before)
     join = joining(tiling, outputs, True, False, skip, relu_after)
@@ -91,7 +92,9 @@ def forward_layer(
 def backward_layer(
     tiling: Tiling, inputs: int, outputs: int, padding: int, relu_before: bool, skip: bool = False
 ):
-    """Stores the gradient of `maps`, which have the `size`, or with `skip` adds it to `out`.
+    """Returns a backward pass, which stores the gradient of `maps` in `out`, or adds it if `skip`.
+
+    `size` is that of `maps`.
 
     The gradient of the turned filters is read off the same tiles, and added to `sums`.
     """

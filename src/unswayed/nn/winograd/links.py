@@ -5,12 +5,11 @@
 
 from functools import cache
 
+from unswayed.nn.winograd import CHANNELS
 from unswayed.nn.winograd.launching import launcher
 from unswayed.nn.winograd.layers import backward_layer, bias_gradient, forward_layer
 from unswayed.nn.winograd.memory import Address, Size
 from unswayed.nn.winograd.transforms import FIVES
-
-CHANNELS = 32
 
 
 @cache
@@ -27,7 +26,7 @@ def forward_link():
 
 @cache
 def backward_link():
-    """Both gradients of maps are those before their ReLU."""
+    """Returns the backward kernel. It takes and gives gradients from before the ReLUs."""
     convolve_back = backward_layer(FIVES, CHANNELS, CHANNELS, 0, relu_before=True)
     add_up = bias_gradient(CHANNELS)
 

@@ -14,10 +14,10 @@ from torch import Tensor
 
 LANES, CACHE_LINE = 8, 16
 V = wp.types.vector(LANES, wp.float32)
-"""Eight channels: one register."""
+"""A vector of eight channels, which fills one register."""
 Address = wp.uint64
 Size = wp.vec3i
-"""Of maps that lie as (samples, height, width, channels), the first three."""
+"""The samples, height and width of maps that are laid out channels last."""
 
 # The parts of a thread's scratch memory. The first two stand in for pixels beyond a map's edge,
 # and the third holds the vectors of zeros, of ones, of twos and so on.
@@ -31,7 +31,7 @@ def at(address: Address, offset: int):
 
 
 def accessors(dtype):
-    """Functions that load and store a `dtype`."""
+    """Returns functions that load and store a `dtype`."""
 
     @wp.func(inline=True)
     def load(address: Address, offset: int):
@@ -59,7 +59,7 @@ def where_above(a: V, b: V, above: V, otherwise: V):
 
 @wp.func(inline=True)
 def larger(a: V, b: V):
-    """One instruction, unlike `wp.max`, and it passes on a NaN in `b`."""
+    """Returns the maximum in one instruction, unlike `wp.max`, and passes on a NaN in `b`."""
     return where_above(a, b, a, b)
 
 

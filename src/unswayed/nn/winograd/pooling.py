@@ -1,4 +1,4 @@
-"""The 3x3 max-pool of stride 2 and padding 1, both ways, for one sample.
+"""The forward and the backward pass of a 3x3 max-pool of stride 2 and padding 1, on one sample.
 
 For each pooled number, a byte records which of its window's nine pixels won: the first, in a tie.
 """
@@ -38,7 +38,7 @@ def halved(length: int):
 
 @wp.func(inline=True)
 def _place(index: int, scratch: Address):
-    """Given a constant, the compiler would work on the bytes, one at a time."""
+    """Loads `index` as a vector. Given a constant, the compiler would work a byte at a time."""
     return load(scratch, COUNTING + index * LANES)
 
 
@@ -68,7 +68,7 @@ def _share(upstream: V, winners: V, index: int, scratch: Address):
 
 @cache
 def pooling(channels: int):
-    """Both functions take the height and width before pooling."""
+    """Returns the forward and the backward function. Both take the size before pooling."""
 
     @wp.func(inline=False)
     def pool(

@@ -1,4 +1,4 @@
-"""Small matrix products, a panel of results at a time, which stays in registers."""
+"""Small matrix products, computed one panel at a time so that the results stay in registers."""
 
 # Warp's kernel language is Python only in syntax.
 # mypy: ignore-errors
@@ -16,7 +16,7 @@ Panel = wp.types.matrix((ROWS * GROUPS, LANES), wp.float32)
 
 @cache
 def accumulating(row_step: int, depth_step: int, width: int):
-    """Adds to a panel of `a @ b`. The steps are those of `a`, and the width is that of `b`."""
+    """Returns a function that adds `a @ b` to a panel. The steps are `a`'s, and the width `b`'s."""
 
     @wp.func(inline=True)
     def accumulate(start: Panel, a: Address, b: Address, depth: int):
@@ -46,7 +46,7 @@ def store_panel(out: Address, width: int, panel: Panel, add: bool):
 
 @cache
 def multiplying(row_step: int, depth_step: int, width: int, add: bool):
-    """Stores or adds `a @ b`, with the rows rounded up to whole panels."""
+    """Returns a function that stores or adds `a @ b`, with its rows rounded up to whole panels."""
     accumulate = accumulating(row_step, depth_step, width)
 
     @wp.func(inline=True)

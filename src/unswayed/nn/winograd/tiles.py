@@ -31,7 +31,7 @@ Rows = wp.types.vector(7, Address)
 
 
 def plane_size(channels: int) -> int:
-    """A spare cache line keeps the points of a tile from landing on the same cache sets."""
+    """Returns the floats per point. A spare cache line keeps points off the same cache sets."""
     return BLOCK * channels + CACHE_LINE
 
 
@@ -42,7 +42,7 @@ def tile_count(size: Size, side: int):
 
 @wp.func(inline=True)
 def _corner(tile: int, size: Size, side: int):
-    """The sample, top and left of a tile."""
+    """Returns the sample, top and left of a tile."""
     rows, columns = (size[1] + side - 1) // side, (size[2] + side - 1) // side
     return Size(tile // (rows * columns), side * (tile // columns % rows), side * (tile % columns))
 
@@ -75,8 +75,9 @@ def _lines(length: int):
 
 @cache
 def cutting(tiling: Tiling, channels: int, padding: int | None, rectify: bool):
-    """Transforms a convolution's inputs or, with no `padding` given, maps the size of its outputs.
+    """Returns a function that cuts maps into tiles and transforms them.
 
+    The maps are a convolution's inputs or, with no `padding` given, have the size of its outputs.
     The `size` is always that of the outputs.
     """
     side, points, plane = tiling.side, tiling.side + 2, plane_size(channels)
@@ -136,7 +137,10 @@ def _within(index: int, length: int):
 
 @cache
 def joining(tiling: Tiling, channels: int, biased: bool, gated: bool, skip: bool, rectify: bool):
-    """Transforms back. `extra` is the bias, or else the maps whose signs gate a gradient."""
+    """Returns a function that transforms tiles back and joins them into maps.
+
+    Its `extra` is the bias, or else the maps whose signs gate a gradient.
+    """
     side, points, plane = tiling.side, tiling.side + 2, plane_size(channels)
     gather = tiling.gather_outputs
     (load_line, _), (_, store_line) = _lines(points), _lines(side)

@@ -24,25 +24,25 @@ Line = wp.types.matrix((7, LANES), wp.float32)
 class Tiling:
     side: int
     spread_inputs: Callable
-    """Their B^T."""
+    """The input transform, B^T in the paper."""
     gather_outputs: Callable
-    """Their A^T."""
+    """The output transform, A^T in the paper."""
     spread_outputs: Callable
-    """Their A."""
+    """The transpose of the output transform, A in the paper."""
     taps_to_points: Tensor
-    """Their G, along both axes."""
+    """The filter transform along both axes, G in the paper."""
 
     def filters(self, weight: Tensor) -> Tensor:
-        """(..., outputs, inputs, 3, 3) to (..., points, inputs, outputs)."""
+        """Transforms weights (..., outputs, inputs, 3, 3) to (..., points, inputs, outputs)."""
         taps = weight.flatten(-2).transpose(-1, -3)
         return (self.taps_to_points @ taps.flatten(-2)).unflatten(-1, taps.shape[-2:]).contiguous()
 
     def turned_filters(self, weight: Tensor) -> Tensor:
-        """A layer's input gradient is a convolution too, with these."""
+        """Returns the filters of the convolution that computes a layer's input gradient."""
         return self.filters(_turn(weight))
 
     def weight_gradient(self, for_turned: Tensor) -> Tensor:
-        """The transpose of `turned_filters`."""
+        """Maps the gradient of `turned_filters` back to that of the 3x3 weights."""
         taps = (self.taps_to_points.T @ for_turned.flatten(-2)).unflatten(-1, for_turned.shape[-2:])
         return _turn(taps.transpose(-1, -3).unflatten(-1, (3, 3)))
 

@@ -1,4 +1,4 @@
-"""Runs the stages of IMPALA on their kernels, as one step of autograd."""
+"""Runs IMPALA's trunk on its kernels, as one step of autograd."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -10,20 +10,20 @@ from torch import Tensor, nn
 from unswayed.nn.winograd.entries import framed
 from unswayed.nn.winograd.layers import WIDTHS
 from unswayed.nn.winograd.products import ROWS
-from unswayed.nn.winograd.stages import backward_stage, forward_stage
+from unswayed.nn.winograd.sequences import backward_sequence, forward_sequence
 from unswayed.nn.winograd.transforms import FOURS
 from unswayed.nn.winograd.workers import in_parallel, shares, totals
 
 PIXELS_PER_CHUNK = 2**17
-"""Of frames, between returns to Python. It keeps each buffer small enough for malloc to reuse."""
+"""The input pixels in one kernel call. It keeps each buffer small enough for malloc to reuse."""
 PIXELS_PER_GROUP = 2**10
-"""Of pooled maps, which go through a stage's blocks together."""
-PARAMETERS_PER_STAGE = 10
+"""The pooled pixels that go through the residual blocks together."""
+PARAMETERS_PER_SEQUENCE = 10
 
 
-def run_stages(stages: nn.Module, pixels: Tensor) -> Tensor:
-    """Gives (batch, height, width, channels), before the last ReLU. The pixels get no gradient."""
-    parameters = list(stages.parameters())
+def run_impala(sequences: nn.Module, pixels: Tensor) -> Tensor:
+    """Returns (batch, height, width, channels) before the last ReLU. Pixels get no gradient."""
+    parameters = list(sequences.parameters())
     # The kernels check no bounds.
     if pixels.dim() != 4 or pixels.shape[1] != parameters[0].shape[1]:
         raise ValueError(f"expected {parameters[0].shape[1]} channels, got {list(pixels.shape)}")
@@ -32,8 +32,8 @@ def run_stages(stages: nn.Module, pixels: Tensor) -> Tensor:
     return _Trunk.apply(pixels.detach().float(), torch.is_grad_enabled(), *parameters)
 
 
-class _Stage:
-    """Its parameters are the weight and bias of the entry, then of the blocks' four layers."""
+class _ConvSequence:
+    """One `ConvSequence`, from the weight and bias of its entry and then of its four layers."""
 
     def __init__(self, parameters: Sequence[Tensor], size: Sequence[int], direct: bool) -> None:
         self.entry, *weights = parameters[::2]
@@ -46,7 +46,7 @@ class _Stage:
         self.group = max(1, PIXELS_PER_GROUP // (height * width))
 
     def new_wide(self) -> Tensor:
-        """Room for one sample before pooling, or for a group after it."""
+        """Allocates room for one sample before pooling, or for a group after it."""
         pixels = max(self.size[0] * self.size[1] + ROWS, PIXELS_PER_GROUP)
         return self.entry.new_empty(pixels, self.channels)
 
@@ -54,10 +54,10 @@ class _Stage:
         return maps.shape[1:].numel(), (len(maps), *self.size), self.group
 
 
-class _Forward(_Stage):
+class _Forward(_ConvSequence):
     def __init__(self, parameters: Sequence[Tensor], size: Sequence[int], direct: bool) -> None:
         super().__init__(parameters, size, direct)
-        self.launch = forward_stage(self.inputs, self.channels, direct)
+        self.launch = forward_sequence(self.inputs, self.channels, direct)
         entry = self.entry.permute(2, 3, 1, 0).contiguous() if direct else FOURS.filters(self.entry)
         self.filters = entry, FOURS.filters(self.weights), self.biases
 
@@ -71,10 +71,10 @@ class _Forward(_Stage):
         return winners, inner, out
 
 
-class _Backward(_Stage):
+class _Backward(_ConvSequence):
     def __init__(self, parameters: Sequence[Tensor], size: Sequence[int], direct: bool) -> None:
         super().__init__(parameters, size, direct)
-        self.launch = backward_stage(self.inputs, self.channels, direct)
+        self.launch = backward_sequence(self.inputs, self.channels, direct)
         entry = self.entry.permute(0, 2, 3, 1) if direct else FOURS.turned_filters(self.entry)
         self.turned = entry.contiguous(), FOURS.turned_filters(self.weights)
 
@@ -97,29 +97,31 @@ class _Backward(_Stage):
         return chain.from_iterable(zip(weights, biases.roll(1, 0), strict=True))
 
 
-def _stages(kind: type[_Stage], parameters: Sequence[Tensor], pixels: Tensor) -> list[Any]:
-    stages: list[_Stage] = []
-    for first in range(0, len(parameters), PARAMETERS_PER_STAGE):
-        own = [parameter.detach() for parameter in parameters[first : first + PARAMETERS_PER_STAGE]]
-        size = stages[-1].pooled[:2] if stages else pixels.shape[2:]
-        stages.append(kind(own, size, direct=not stages))
-    return stages
+def _sequences(
+    kind: type[_ConvSequence], parameters: Sequence[Tensor], pixels: Tensor
+) -> list[Any]:
+    sequences: list[_ConvSequence] = []
+    for first in range(0, len(parameters), PARAMETERS_PER_SEQUENCE):
+        own = [each.detach() for each in parameters[first : first + PARAMETERS_PER_SEQUENCE]]
+        size = sequences[-1].pooled[:2] if sequences else pixels.shape[2:]
+        sequences.append(kind(own, size, direct=not sequences))
+    return sequences
 
 
 class _Trunk(torch.autograd.Function):
     @staticmethod
     @torch.amp.custom_fwd(device_type="cpu", cast_inputs=torch.float32)
     def forward(context: Any, pixels: Tensor, keep: bool, *parameters: Tensor) -> Tensor:
-        stages = _stages(_Forward, parameters, pixels)
-        outputs = pixels.new_empty(len(pixels), *stages[-1].pooled)
+        sequences = _sequences(_Forward, parameters, pixels)
+        outputs = pixels.new_empty(len(pixels), *sequences[-1].pooled)
         result = outputs.numpy()  # Workers may not write to a tensor of inference mode.
 
         def run(spans: list[slice]) -> list[Tensor]:
             kept = []
             for span in spans:
                 maps = framed(pixels[span])
-                for stage in stages:
-                    winners, inner, maps = stage(maps, keep)
+                for sequence in sequences:
+                    winners, inner, maps = sequence(maps, keep)
                     kept += [winners, inner, maps] if keep else []
                 result[span] = maps.numpy()
             return kept
@@ -134,20 +136,21 @@ class _Trunk(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         saved = iter(context.saved_tensors)
         pixels, *parameters = (next(saved) for _ in range(1 + context.parameter_count))
-        stages = _stages(_Backward, parameters, pixels)
+        sequences = _sequences(_Backward, parameters, pixels)
         work = [
-            [(span, [[next(saved) for _ in range(3)] for _ in stages]) for span in spans]
+            [(span, [[next(saved) for _ in range(3)] for _ in sequences]) for span in spans]
             for spans in context.shares
         ]
 
         def run(chunks: list[tuple[slice, list[list[Tensor]]]]) -> list[list[Tensor]]:
-            sums = [stage.new_sums() for stage in stages]
+            sums = [sequence.new_sums() for sequence in sequences]
             for span, kept in reversed(chunks):  # The last may still be in the cache.
                 upstream = gradient[span].detach().clone(memory_format=torch.contiguous_format)
-                for i in reversed(range(len(stages))):
+                for i in reversed(range(len(sequences))):
                     maps = kept[i - 1][2] if i else framed(pixels[span])
-                    upstream = stages[i](upstream, maps, *kept[i][:2], sums[i])
+                    upstream = sequences[i](upstream, maps, *kept[i][:2], sums[i])
             return sums
 
-        by_stage = zip(stages, zip(*in_parallel(run, work), strict=True), strict=True)
-        return None, None, *chain(*(stage.gradients(*totals(sums)) for stage, sums in by_stage))
+        by_sequence = zip(sequences, zip(*in_parallel(run, work), strict=True), strict=True)
+        gradients = (sequence.gradients(*totals(sums)) for sequence, sums in by_sequence)
+        return None, None, *chain(*gradients)

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 def shares(samples: int, chunk: int) -> list[list[slice]]:
-    """Each thread's chunks. They are dealt in advance, so that sums always round the same way."""
+    """Returns each thread's chunks. They are fixed in advance, so sums always round alike."""
     threads = torch.get_num_threads()
     bounds = (samples * thread // threads for thread in range(threads + 1))
     return [
@@ -35,7 +35,7 @@ def totals(found: Sequence[Sequence[Tensor]]) -> list[Tensor]:
 
 @cache
 def _workers(count: int, process: int) -> ThreadPoolExecutor:
-    """Threads in which torch starts no threads of its own. A forked process needs new ones."""
+    """Returns a pool in which torch starts no further threads. A forked process gets a new one."""
     all_started = threading.Barrier(count)
 
     def go_single(_: int) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from unswayed.envs.control.chase.physics import STEPS, Chase
 from unswayed.envs.control.chase.pictures import ChaseCamera
-from unswayed.envs.control.simulator import Simulator
+from unswayed.envs.control.instance import TaskInstance
 from unswayed.envs.control.task import Task
 
 
@@ -19,13 +19,13 @@ class ChaseTask(Task):
 
     def open_camera(
         self,
-        simulators: Sequence[Simulator],
+        instances: Sequence[TaskInstance],
         size: int,
         composited: bool,
         changes: Sequence[str],
         device: str,
     ) -> ChaseCamera:
-        return ChaseCamera(simulators, size, composited, changes)
+        return ChaseCamera(instances, size, composited, changes)
 
 
 DEMOS: dict[str, Task] = {"demo/chase": ChaseTask(action_repeat=1, frames=STEPS)}

@@ -21,7 +21,7 @@ GEAR, DAMPING = 40, 20  # The disc's mass is 1.
 WALL = 1
 WALL_SECONDS = 2 * TICK
 WALL_IMPEDANCE, WALL_DEPTH = (0.9, 0.95), 0.001
-"""How firmly a wall holds: at first touch, and from this depth on."""
+"""A wall's impedance at first touch and at full depth, and that depth."""
 
 
 @dataclass
@@ -52,17 +52,17 @@ class Physics:
             qpos[axis], qvel[axis] = position, velocity
 
 
-class Outcome(NamedTuple):
+class TimeStep(NamedTuple):
     reward: float
     discount: float = 1
 
     def last(self) -> bool:
-        """Only the limit on frames ends an episode."""
+        """Returns False, as only the limit on frames ends an episode."""
         return False
 
 
 class Chase:
-    """As much of a dm_control env as `Simulator` uses."""
+    """Implements the part of a dm_control env that `TaskInstance` uses."""
 
     def __init__(self) -> None:
         self.physics = Physics()
@@ -76,14 +76,14 @@ class Chase:
         data.qpos[:], data.qvel[:] = self.task.random.uniform(-START, START, 2), 0
         data.mocap_pos[0, :2] = self.task.random.uniform(-START, START, 2)
 
-    def step(self, action: np.ndarray) -> Outcome:
+    def step(self, action: np.ndarray) -> TimeStep:
         self.physics.step(action)
         distance = np.hypot(*self.physics.data.mocap_pos[0, :2] - self.physics.data.qpos)
-        return Outcome(BEST_RETURN / STEPS * max(0.0, 1 - distance / REACH))
+        return TimeStep(BEST_RETURN / STEPS * max(0.0, 1 - distance / REACH))
 
 
 def _wall_force(position: float, velocity: float, force: float) -> float:
-    """A critically damped spring, which takes over from `force` to the degree of its impedance."""
+    """Returns the force of a critically damped spring, blended with `force` by its impedance."""
     depth = abs(position) - WALL
     if depth <= 0:
         return 0

@@ -9,16 +9,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from unswayed.envs.control.simulator import Simulator
+from unswayed.envs.control.instance import TaskInstance
 from unswayed.envs.control.variation import Variation
 
 F = np.float32
 EYE, DEGREES_OF_VIEW = np.array([0, 0, 12.0]), 11.42
 """The camera looks straight down."""
 NEAR = F(0.0056603885527)
-"""Rays start on a plane this far ahead of it."""
+"""The distance from the camera to the plane on which rays start."""
 RADIUS, HALF_HEIGHT = F(0.2), F(0.01)
-"""Of both shapes."""
+"""The half-width and half-height of both the square and the disc."""
 SQUARE_Z, DISC_Z = 0.01, 0.03
 FLOOR_RADIUS = 2
 FLOOR_COLOUR = np.array([0.1, 0.2, 0.3], F)
@@ -32,23 +32,23 @@ Hits = tuple[np.ndarray, np.ndarray]
 
 class ChaseCamera:
     def __init__(
-        self, simulators: Sequence[Simulator], size: int, composited: bool, changes: Sequence[str]
+        self, instances: Sequence[TaskInstance], size: int, composited: bool, changes: Sequence[str]
     ) -> None:
-        self._simulators, self._options = simulators, (size, composited, changes)
-        self._views: dict[int, View] = {}
+        self._instances, self._options = instances, (size, composited, changes)
+        self._renderers: dict[int, ChaseRenderer] = {}
 
     def refresh(self, changed: Sequence[int]) -> None:
-        for index in changed if self._views else range(len(self._simulators)):
-            self._views[index] = View(self._simulators[index].variation, *self._options)
+        for index in changed if self._renderers else range(len(self._instances)):
+            self._renderers[index] = ChaseRenderer(self._instances[index].variation, *self._options)
 
     def draw(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for index, simulator in enumerate(self._simulators):
-            data = simulator.env.physics.data
-            yield self._views[index].draw(square=data.mocap_pos[0, :2], disc=data.qpos)
+        for index, instance in enumerate(self._instances):
+            data = instance.env.physics.data
+            yield self._renderers[index].draw(square=data.mocap_pos[0, :2], disc=data.qpos)
 
 
-class View:
-    """One episode's camera, light and colours."""
+class ChaseRenderer:
+    """Draws the frames of one episode, with its camera, light and colours."""
 
     def __init__(
         self, variation: Variation, size: int, composited: bool, changes: Sequence[str]
@@ -74,7 +74,7 @@ class View:
             self._floor[(np.abs(landings) <= FLOOR_RADIUS).all(0)] = self._shade(FLOOR_COLOUR, UP)
 
     def draw(self, square: np.ndarray, disc: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The picture, and a mask of where neither shape is."""
+        """Returns the picture, and a mask of the pixels that show neither shape."""
         picture, empty = self._floor.copy(), np.ones(len(self._floor), bool)
         shapes = [((*square, SQUARE_Z), _hit_square), ((*disc, DISC_Z), _hit_disc)]
         for (place, hit), colour in zip(shapes, self._colours, strict=True):
@@ -89,7 +89,7 @@ class View:
         return picture.reshape(self._size, self._size, 3), empty.reshape(self._size, self._size)
 
     def _near(self, centre: np.ndarray) -> np.ndarray:
-        """The pixels in which a shape at this place may show."""
+        """Returns the indices of the pixels in which a shape at `centre` may show."""
         towards = centre - self._eye
         least = np.sqrt(towards @ towards - (1.45 * RADIUS) ** 2)
         return np.flatnonzero(_dot(towards, self._rays) > least)
@@ -102,7 +102,7 @@ class View:
 
 @lru_cache(4)
 def _rays(size: int) -> np.ndarray:
-    """Through each pixel's centre, in the camera's axes: x to the right, y up, z backwards."""
+    """Returns a ray through each pixel's centre, with x to the right, y up and z backwards."""
     edge = F(np.tan(float(F(DEGREES_OF_VIEW) * F(np.pi / 180)) / 2))
     rows, columns = np.indices((size, size), F).reshape(2, -1) + 0.5
     x, y = (edge + edge) * (columns / size) - edge, edge - (edge + edge) * (rows * F(1 / size))
@@ -111,7 +111,7 @@ def _rays(size: int) -> np.ndarray:
 
 
 def _dot(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Along the first axis, term by term. BLAS would round by the CPU, and wake its threads."""
+    """Returns dot products along axis 0. BLAS would round differently by CPU, and wake threads."""
     total = one[0] * other[0]
     for axis in range(1, len(one)):
         total = total + one[axis] * other[axis]
@@ -119,7 +119,7 @@ def _dot(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _hit_square(starts: np.ndarray, rays: np.ndarray) -> Hits:
-    """Starts are above the shape, and relative to its centre."""
+    """Intersects rays with the square. Their `starts` are above it, relative to its centre."""
     half_sides = np.array([[RADIUS], [RADIUS], [HALF_HEIGHT]])
     facing = np.where(rays > 0, F(-1), F(1))
     distances = (facing * half_sides - starts) / rays  # To the near face across each axis.
@@ -145,5 +145,5 @@ def _hit_disc(starts: np.ndarray, rays: np.ndarray) -> Hits:
 
 
 def _miss_sphere(starts: np.ndarray, rays: np.ndarray, squared_radius: F) -> np.ndarray:
-    """Rounding loses a few rays that graze the disc's bounding sphere, here as in MuJoCo Warp."""
+    """Returns which rays miss the bounding sphere. Rounding loses a few, as in MuJoCo Warp."""
     return _dot(starts, rays) ** 2 <= _dot(rays, rays) * (_dot(starts, starts) - squared_radius)

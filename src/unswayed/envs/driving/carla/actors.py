@@ -1,4 +1,4 @@
-"""Our car, its sensors and the other cars."""
+"""The agent's car, its sensors and the other cars."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,7 +14,7 @@ from unswayed.envs.driving.simulator import (
     CAMERA_HEIGHT,
     CAMERA_YAWS,
     FIELD_OF_VIEW,
-    Control,
+    VehicleControl,
 )
 from unswayed.errors import UnswayedError
 
@@ -33,7 +33,7 @@ def remove_leftovers(connection: Connection) -> None:
 def spawn_if_free(
     world: carla.World, blueprint: carla.ActorBlueprint, where: carla.Transform
 ) -> carla.Vehicle | None:
-    """The client's `try_spawn_actor` would hide a time-out as well."""
+    """Spawns a car, or returns None if blocked. `try_spawn_actor` would hide time-outs too."""
     blueprint.set_attribute("role_name", ROLE)
     try:
         return world.spawn_actor(blueprint, where)
@@ -48,8 +48,8 @@ def brakes_on(car: carla.Vehicle) -> carla.command.ApplyVehicleControl:
     return carla.command.ApplyVehicleControl(car.id, control)
 
 
-class OurCar:
-    """Spawned once and then moved, as cameras are slow to make."""
+class EgoVehicle:
+    """The agent's car. It is spawned once and then moved, as cameras are slow to make."""
 
     def __init__(self, connection: Connection, starts: Iterable[carla.Transform]) -> None:
         self._connection, self._library = connection, connection.world.get_blueprint_library()
@@ -78,7 +78,7 @@ class OurCar:
             brakes_on(self._car),
         )
 
-    def drive(self, control: Control) -> None:
+    def drive(self, control: VehicleControl) -> None:
         steer, throttle, brake = map(float, control)
         pedals = carla.VehicleControl(throttle=throttle, steer=steer, brake=brake)
         self._connection.apply(carla.command.ApplyVehicleControl(self._car.id, pedals))
@@ -95,7 +95,7 @@ class OurCar:
         return sensor
 
 
-class OtherCars:
+class TrafficVehicles:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._library = connection, connection.world.get_blueprint_library()
         self._cars: list[carla.Vehicle] = []
@@ -113,7 +113,7 @@ class OtherCars:
         models: list[str],
         random: np.random.Generator,
     ) -> None:
-        """Fills the first `count` spaces that are free."""
+        """Spawns braked cars in the first `count` spaces that are free."""
         for where in spaces:
             if len(self._cars) == count:
                 break
@@ -125,7 +125,7 @@ class OtherCars:
                 self._cars.append(car)
         self._connection.apply(*map(brakes_on, self._cars))
 
-    def set_off(self, seed: int) -> None:
+    def start_autopilot(self, seed: int) -> None:
         self._connection.traffic_manager.set_random_device_seed(seed)
         self._driving = True
         for car in self._cars:

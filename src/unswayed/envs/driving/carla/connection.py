@@ -1,4 +1,4 @@
-"""A server's world, borrowed and given back."""
+"""Sets up a server's world for the task, and restores it on closing."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +11,7 @@ from unswayed.settings.envs import CarlaSettings
 
 MAP = "Town04"
 CLIENT_THREADS = 4
-"""The client's default is one for each core of the machine."""
+"""The client's thread count. Its default is one for each core of the machine."""
 
 
 class Connection:
@@ -22,7 +22,7 @@ class Connection:
         self.client = carla.Client(server.host, server.port, CLIENT_THREADS)
         self._ping(server.connect_timeout)
 
-    def borrow_world(self) -> None:
+    def set_up_world(self) -> None:
         # Loading needs the long time-out, and so do fetching the road and the Traffic Manager.
         self.client.set_timeout(self.server.load_timeout)
         self.world = self.client.get_world()
@@ -43,12 +43,12 @@ class Connection:
         return self.world.get_snapshot()
 
     def apply(self, *commands: object) -> None:
-        """An actor's own setters do not wait for the server, so they can miss the next tick."""
+        """Applies commands and waits for them. An actor's own setters can miss the next tick."""
         for response in self.client.apply_batch_sync(list(commands)):
             if response.has_error():
                 raise RuntimeError(response.error)
 
-    def show(self, weather: Weather) -> None:
+    def set_weather(self, weather: Weather) -> None:
         if weather != self._weather:
             self.world.set_weather(weather_parameters(weather))
             self._weather = weather
@@ -90,7 +90,7 @@ class Connection:
 
 
 def weather_parameters(weather: Weather) -> carla.WeatherParameters:
-    """CARLA's weather is only drawn: neither puddles nor wetness change a tyre's grip."""
+    """Converts a weather to CARLA's form. Neither puddles nor wetness change a tyre's grip."""
     altitude, azimuth, cloud, rain, wetness, wind = map(float, weather)
     return carla.WeatherParameters(
         sun_altitude_angle=altitude,

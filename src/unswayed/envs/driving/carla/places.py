@@ -8,8 +8,8 @@ from unswayed.envs.driving.simulator import LANE_WIDTH, LANES, TRAFFIC_REACH, Pl
 
 DROP = 0.3
 """Cars appear this far above the road, as one that touches it is refused."""
-ROWS, ROW_PLAY = 7, 1.0
-"""The traffic starts in rows, one of them ours, each car up to a metre from its row."""
+ROWS, ROW_JITTER = 7, 1.0
+"""The number of rows in which cars start, and how many metres each may be from its row."""
 
 FIRST_SPOTS: dict[Place, tuple[float, float, float]] = {
     "highway": (8.1, -95.0, 0.0),
@@ -22,18 +22,18 @@ STANDING = ((12.0, 0), (24.0, 0), (-10.0, 0), (7.0, -1), (-5.0, -1), (17.0, 1))
 
 
 def start(lane: int, ahead: float = 0.0) -> carla.Transform:
-    """Lanes count from 0, on the left."""
+    """Returns a starting pose in a lane. Lanes count from 0, on the left."""
     location = carla.Location(1.5 + LANE_WIDTH * (lane + 1), -ahead, DROP)
     return carla.Transform(location, carla.Rotation(yaw=-90))
 
 
 def traffic_starts(our_lane: int, random: np.random.Generator) -> list[carla.Transform]:
-    """Every free space near our car, shuffled."""
-    rows = np.linspace(ROW_PLAY - TRAFFIC_REACH, TRAFFIC_REACH - ROW_PLAY, ROWS)
+    """Returns every free space near the agent's car, shuffled."""
+    rows = np.linspace(ROW_JITTER - TRAFFIC_REACH, TRAFFIC_REACH - ROW_JITTER, ROWS)
     spaces = [(lane, row) for lane in range(LANES) for row in range(ROWS)]
     spaces.remove((our_lane, ROWS // 2))
     return [
-        start(lane, float(rows[row] + random.uniform(-ROW_PLAY, ROW_PLAY)))
+        start(lane, float(rows[row] + random.uniform(-ROW_JITTER, ROW_JITTER)))
         for lane, row in random.permutation(spaces).tolist()
     ]
 
@@ -41,7 +41,7 @@ def traffic_starts(our_lane: int, random: np.random.Generator) -> list[carla.Tra
 def posed(
     road: carla.Map, place: Place, spot: int
 ) -> tuple[carla.Transform, list[carla.Transform]]:
-    """Our car, and the others."""
+    """Returns the poses of the agent's car and of the others at a fixed spot."""
     ours = _along(road.get_waypoint(carla.Location(*FIRST_SPOTS[place])), spot * SPOT_SPACING)
     others = []
     for ahead, side in STANDING:

@@ -1,4 +1,4 @@
-"""The car, measured against the road network."""
+"""Measures the car's speed and position against the road network."""
 
 from math import hypot
 
@@ -8,7 +8,7 @@ from unswayed.envs.driving.simulator import Tick
 LOOK_AHEAD = 5.0
 """The road ends where less than this many metres of it are left."""
 SEAM = 0.05
-"""Lanes do not meet exactly, and the crack between two is not off the road."""
+"""The tolerance in metres for cracks between lanes, which do not count as off the road."""
 
 
 def measure(road: carla.Map, car: carla.ActorSnapshot, impulse: float) -> Tick:
@@ -29,7 +29,7 @@ def measure(road: carla.Map, car: carla.ActorSnapshot, impulse: float) -> Tick:
 
 
 def beside(lane: carla.Waypoint, side: float) -> carla.Waypoint | None:
-    """The driving lane to the right if `side` is positive, and else to the left."""
+    """Returns any driving lane to the right if `side` is positive, and else to the left."""
     other = lane.get_right_lane() if side > 0 else lane.get_left_lane()
     return other if other is not None and other.lane_type == carla.LaneType.Driving else None
 

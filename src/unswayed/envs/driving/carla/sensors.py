@@ -10,7 +10,7 @@ from unswayed.envs.driving.simulator import CAMERA_YAWS
 
 
 class Pictures:
-    """Each camera's newest picture."""
+    """Keeps each camera's newest picture."""
 
     def __init__(self, size: int) -> None:
         self._size, self._arrival = size, Condition()
@@ -28,7 +28,7 @@ class Pictures:
             self._arrival.wait_for(lambda: max(self._frames) >= frame, seconds)
 
     def joined(self, frame: int, seconds: float) -> np.ndarray | None:
-        """All cameras at `frame`, as RGB planes side by side, or None if one does not come."""
+        """Returns all cameras' RGB pictures of `frame` side by side, or None on a time-out."""
         with self._arrival:
             if not self._arrival.wait_for(lambda: set(self._frames) == {frame}, seconds):
                 return None
@@ -38,7 +38,7 @@ class Pictures:
 
 
 class Collisions:
-    """One episode's collisions. Each is counted once."""
+    """Collects one episode's collisions, and counts each once."""
 
     def __init__(self) -> None:
         self._lock = Lock()
@@ -59,7 +59,7 @@ class Collisions:
                 self._uncounted.add(hit)
 
     def take(self) -> float:
-        """The impulse that has arrived since the last call."""
+        """Returns the total impulse that has arrived since the last call."""
         with self._lock:
             hits, self._uncounted = self._uncounted, set()
         return float(sum(impulse for _, impulse in hits))

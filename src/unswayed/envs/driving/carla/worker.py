@@ -21,7 +21,7 @@ from unswayed.errors import UnswayedError
 
 
 class Worker:
-    """The child calls `make()` for its object, and that object's `close()` as it ends."""
+    """Starts a child process, which builds its object with `make()` and closes it as it ends."""
 
     def __init__(self, make: Callable[[], Any]) -> None:
         self._process = subprocess.Popen(
@@ -36,7 +36,7 @@ class Worker:
         self._request(make)
 
     def call(self, method: str, *arguments: object, seconds: float) -> Any:
-        """A child that is dead or too slow gives a RuntimeError, as the client's own faults do."""
+        """Calls a method in the child. Raises RuntimeError if the child is dead or too slow."""
         self._request((method, arguments))
         try:
             reply = self._replies.get(timeout=seconds)

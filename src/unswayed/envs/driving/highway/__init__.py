@@ -2,30 +2,30 @@
 
 import numpy as np
 
-from unswayed.envs.driving.highway import road, sky, stage
+from unswayed.envs.driving.highway import road, scene, sky
 from unswayed.envs.driving.highway.traffic import Traffic
-from unswayed.envs.driving.simulator import SPOTS, Control, Place, Tick
+from unswayed.envs.driving.simulator import SPOTS, Place, Tick, VehicleControl
 from unswayed.envs.driving.weather import Weather
-from unswayed.envs.tracing import Fields, Tracer
+from unswayed.envs.tracing import Fields, RayTracer
 
 
 class World:
     def __init__(self) -> None:
         self.traffic, self.weather = Traffic(), Weather(45, 0, 0, 0)
-        self.dress(0)
+        self.randomise_looks(0)
 
-    def dress(self, seed: int) -> None:
-        self._looks = stage.dress(self.traffic, np.random.default_rng([1, seed]))
+    def randomise_looks(self, seed: int) -> None:
+        self._looks = scene.random_looks(self.traffic, np.random.default_rng([1, seed]))
         self.rain_seed = seed
 
     def pose(self, place: Place, spot: int, looks: int) -> None:
         start = np.linspace(*road.PLACES[place], SPOTS + 2)[1 + spot]
         self.traffic.reset(np.random.default_rng(round(start)), start)
         self.traffic.resize(np.random.default_rng(looks))
-        self.dress(looks)
+        self.randomise_looks(looks)
 
     def fields(self) -> Fields:
-        return self._looks | stage.poses(self.traffic) | sky.light(self.weather)
+        return self._looks | scene.poses(self.traffic) | sky.light(self.weather)
 
 
 class Highway:
@@ -34,8 +34,8 @@ class Highway:
     def __init__(self, count: int, size: int, device: str = "cpu") -> None:
         self.count, self.worlds = count, [World() for _ in range(count)]
         self._atmosphere = sky.Atmosphere(size)
-        self._tracer = Tracer(
-            stage.stage(),
+        self._tracer = RayTracer(
+            scene.build_model(),
             [world.fields() for world in self.worlds],
             ("geom_size", "geom_rgba", "light_diffuse", "light_ambient"),
             size,
@@ -54,9 +54,9 @@ class Highway:
 
     def reset(self, world: int, seed: int) -> None:
         self.worlds[world].traffic.reset(np.random.default_rng(seed))
-        self.worlds[world].dress(seed)
+        self.worlds[world].randomise_looks(seed)
 
-    def tick(self, world: int, control: Control) -> Tick:
+    def tick(self, world: int, control: VehicleControl) -> Tick:
         self.worlds[world].rain_seed += 1
         return self.worlds[world].traffic.tick(control)
 
@@ -80,8 +80,8 @@ class Highway:
         return np.stack(frames)
 
     def follow_lane(self, world: int = 0) -> np.ndarray:
-        """The action of a scripted driver, who reads the true state and never changes lane."""
+        """Returns the action of a scripted driver, who reads the true state and keeps its lane."""
         return np.array(self.worlds[world].traffic.follow_lanes())[:, 0]
 
     def close(self) -> None:
-        """It holds nothing but memory."""
+        """Does nothing, as the highway holds only memory."""

@@ -1,4 +1,4 @@
-"""All that stands still, as one mesh with one texture, which is quicker to trace than many."""
+"""The static landscape, as one mesh with one texture, which is quicker to trace than many."""
 
 from itertools import pairwise
 
@@ -25,7 +25,7 @@ STOREY = 3.2
 
 
 def texture() -> np.ndarray:
-    """The road's cross-section, then a column for each colour. It repeats downwards."""
+    """Returns the texture: the road's cross-section, then a column for each colour."""
     offsets = np.linspace(-road.BARRIER, road.BARRIER, ROAD_COLUMNS)
     tarmac = np.full((ROWS, ROAD_COLUMNS, 3), (78, 78, 82))
     tarmac[:, np.abs(offsets) > road.HALF_WIDTH] = (105, 103, 100)
@@ -51,7 +51,7 @@ class Mesh:
     def face(
         self, corners: list[tuple[complex, float]], look: str | list[tuple[float, float]]
     ) -> None:
-        """Corners are a point and a height. `look` is a colour, or a column and a row for each."""
+        """Adds a polygon of (point, height) corners. `look` is a colour, or texture coordinates."""
         marks = (
             [(self._columns[look] + SWATCH / 2, 0.1)] * len(corners)
             if isinstance(look, str)
@@ -79,7 +79,7 @@ class Mesh:
         heights: tuple[float, float],
         look: str,
     ) -> None:
-        """`half` holds half of its length and of its width."""
+        """Adds a box. `half` is half its length, plus half its width as the imaginary part."""
         ring = [
             centre + direction * corner
             for corner in (half, -half.conjugate(), -half, half.conjugate())

@@ -11,7 +11,7 @@ BARRIER = HALF_WIDTH + 1.8
 
 
 def _centre_line() -> np.ndarray:
-    """A point about every metre. It bends both ways, at radii down to 90 m."""
+    """Returns a point about every metre. The line bends both ways, at radii down to 90 m."""
     angle = np.linspace(0, 2 * np.pi, 20_000)
     points = (260 + 45 * np.cos(3 * angle) + 20 * np.sin(2 * angle)) * np.exp(1j * angle)
     along = np.concatenate([[0], np.abs(np.diff(points)).cumsum()])
@@ -27,11 +27,11 @@ PLACES: dict[Place, tuple[int, int]] = {
     "town": (780, 1320),
     "bridge": (1380, 1692),
 }
-"""From and to how many metres along. Open road lies between them too."""
+"""Where each place starts and ends, in metres along the road. Open road lies between them."""
 
 
 def locate(along: np.ndarray, offset: np.ndarray | float = 0) -> tuple[np.ndarray, np.ndarray]:
-    """The point, and the road's direction there."""
+    """Returns the point at this distance and offset, and the road's direction there."""
     whole, part = np.divmod(along, 1)
     index = whole.astype(int) % LENGTH
     direction = _DIRECTION[index]
@@ -39,7 +39,7 @@ def locate(along: np.ndarray, offset: np.ndarray | float = 0) -> tuple[np.ndarra
 
 
 def project(points: np.ndarray, near: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """How far along, the offset and the road's direction, from a guess within a few metres."""
+    """Returns each point's distance along, offset and road direction, from a guess `near` it."""
     for _ in range(2):
         centre, direction = locate(near)
         apart = (points - centre) / direction
@@ -48,5 +48,5 @@ def project(points: np.ndarray, near: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def nearest_lane(offset: np.ndarray) -> np.ndarray:
-    """The offset of its centre."""
+    """Returns the offset of the nearest lane's centre."""
     return LANE_CENTRES[np.clip((offset + HALF_WIDTH) // LANE_WIDTH, 0, LANES - 1).astype(int)]

@@ -29,7 +29,7 @@ def light(weather: Weather) -> Fields:
 
 
 class Atmosphere:
-    """Finishes the joined pictures of the five cameras, (3, size, 5 x size)."""
+    """Adds sky, haze and rain to the joined pictures of the five cameras, (3, size, 5 x size)."""
 
     def __init__(self, size: int) -> None:
         across = np.tan(np.radians(FIELD_OF_VIEW / 2)) * ((2 * np.arange(size) + 1) / size - 1)
@@ -112,7 +112,7 @@ def _colour(palette: np.ndarray, weather: Weather) -> np.ndarray:
 
 @cache
 def _clouds() -> np.ndarray:
-    """Densities that are uniform over [0, 1], by elevation and bearing."""
+    """Returns cloud densities by elevation and bearing, uniformly distributed over [0, 1]."""
     rng, total = np.random.default_rng(0), np.zeros((CLOUD_ROWS, CLOUD_COLUMNS))
     for cells in (5, 10, 20):
         noise = Image.fromarray(np.tile(rng.random((cells, 4 * cells), np.float32), 3))

@@ -14,8 +14,8 @@ from unswayed.envs.driving.simulator import (
     TICK_SECONDS,
     TRAFFIC,
     TRAFFIC_REACH,
-    Control,
     Tick,
+    VehicleControl,
 )
 
 CARS = 1 + TRAFFIC
@@ -70,7 +70,7 @@ class Traffic:
         # The boxes stay tall, so that MuJoCo never tries to part two cars upwards.
         self._model.geom_size[-CARS:, :2] = self.sizes[:, :2]
 
-    def tick(self, control: Control) -> Tick:
+    def tick(self, control: VehicleControl) -> Tick:
         steer, pedal = self.follow_lanes()
         steer[0], pedal[0] = control.steer, control.throttle - control.brake
         self._drive(steer, pedal)
@@ -87,7 +87,7 @@ class Traffic:
         return Tick(float(speed), float(abs(offset - self._lanes[0])), impulse, off_road, False)
 
     def follow_lanes(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each car's steer and pedal: pure pursuit of its lane, a safe gap behind any car in it."""
+        """Returns each car's steer and pedal, to pursue its lane and keep a safe gap."""
         speed = np.hypot(self._velocity[:, 0], self._velocity[:, 1])
         aim, _ = road.locate(self._along + 6 + 0.5 * speed, self._lanes)
         ahead = (aim - self.points) * np.exp(-1j * self.yaws)
@@ -111,7 +111,7 @@ class Traffic:
         velocity[:, 2] += 0.6 * (turning - velocity[:, 2])
 
     def _recycle(self) -> None:
-        """A car that is far behind comes back far ahead, and the reverse, once there is room."""
+        """Moves cars that are far behind to far ahead, and the reverse, once there is room."""
         lead = self._along - self._along[0]
         for car in np.flatnonzero(np.abs(lead) > OUT_OF_SIGHT):
             along = self._along[0] - np.sign(lead[car]) * (OUT_OF_SIGHT - 5)
@@ -128,7 +128,7 @@ class Traffic:
 
 
 def _full_lock(speed: np.ndarray) -> np.ndarray:
-    """The path's curvature at a steer of 1. As in CARLA, the wheels turn less at speed."""
+    """Returns the path's curvature at a steer of 1. As in CARLA, the wheels turn less at speed."""
     return 0.5 / (1 + speed / 4) / WHEELBASE
 
 

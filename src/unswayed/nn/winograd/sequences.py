@@ -1,4 +1,4 @@
-"""The kernels for a stage of IMPALA: its entry, then two residual blocks.
+"""The kernels for one of IMPALA's `ConvSequence`s: its entry, then two residual blocks.
 
 The blocks take `group` samples at a time. For each group, `inner` holds the inputs of their four
 convolutions, and `filters` and `biases` hold those convolutions' in the same order.
@@ -22,8 +22,8 @@ POINTS = len(FOURS.taps_to_points)
 
 
 @cache
-def forward_stage(inputs: int, channels: int, direct: bool):
-    """Unless it is to `keep` them, each group overwrites the inner maps of the last."""
+def forward_sequence(inputs: int, channels: int, direct: bool):
+    """Returns the forward kernel. Unless `keep` is set, each group reuses the same inner maps."""
     enter, _ = (direct_entry if direct else tiled_entry)(inputs, channels)
     opening = forward_layer(FOURS, channels, channels, 1, relu_before=True)
     closing = forward_layer(FOURS, channels, channels, 1, relu_before=True, skip=True)
@@ -56,8 +56,8 @@ def forward_stage(inputs: int, channels: int, direct: bool):
 
 
 @cache
-def backward_stage(inputs: int, channels: int, direct: bool):
-    """Overwrites `upstream`, and adds to the three kinds of sums."""
+def backward_sequence(inputs: int, channels: int, direct: bool):
+    """Returns the backward kernel, which overwrites `upstream` and adds to the three sums."""
     _, enter = (direct_entry if direct else tiled_entry)(inputs, channels)
     opening = backward_layer(FOURS, channels, channels, 1, relu_before=True, skip=True)
     closing = backward_layer(FOURS, channels, channels, 1, relu_before=True)

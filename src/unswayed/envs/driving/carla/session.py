@@ -1,39 +1,39 @@
-"""What the worker does for `Carla`. Like the client, it reports a fault as a RuntimeError."""
+"""Carries out `Carla`'s calls in the worker. Like the client, it raises RuntimeError on a fault."""
 
 import numpy as np
 
 from unswayed.envs.driving.carla import places
-from unswayed.envs.driving.carla.actors import OtherCars, OurCar, remove_leftovers
+from unswayed.envs.driving.carla.actors import EgoVehicle, TrafficVehicles, remove_leftovers
 from unswayed.envs.driving.carla.client import carla
 from unswayed.envs.driving.carla.connection import Connection
 from unswayed.envs.driving.carla.road import measure
 from unswayed.envs.driving.carla.sensors import Collisions, Pictures
-from unswayed.envs.driving.simulator import LANES, TRAFFIC, Control, Place, Tick
+from unswayed.envs.driving.simulator import LANES, TRAFFIC, Place, Tick, VehicleControl
 from unswayed.envs.driving.weather import Weather
 from unswayed.settings.envs import CarlaSettings
 
 FEWEST_SETTLING_TICKS, MOST_SETTLING_TICKS = 20, 200
-"""Cars drop onto their springs, and cameras adapt to the light."""
+"""The ticks to wait after a reset, while cars drop onto their springs and cameras adapt."""
 AT_REST = 0.05
-"""In m/s."""
+"""The speed in m/s below which a car counts as at rest."""
 SIGNAL_SECONDS = 1.0
-"""How long a tick waits for the sign that its collisions are in."""
+"""How long a tick waits for a picture, which shows that its collisions have arrived."""
 DRAW_ATTEMPTS = 3
 
 
-class Scene:
+class Session:
     _connection: Connection
 
     def connect(self, server: CarlaSettings) -> None:
         self._connection, self._timeout = Connection(server), server.timeout
 
     def build(self, size: int) -> None:
-        self._connection.borrow_world()
+        self._connection.set_up_world()
         remove_leftovers(self._connection)
         self._pictures, self._collisions = Pictures(size), Collisions()
-        self._car = OurCar(self._connection, map(places.start, range(LANES)))
+        self._car = EgoVehicle(self._connection, map(places.start, range(LANES)))
         self._car.mount(size, self._pictures, self._collisions)
-        self._others = OtherCars(self._connection)
+        self._others = TrafficVehicles(self._connection)
         self._advance()
 
     def reset(self, weather: Weather, seed: int) -> None:
@@ -43,7 +43,7 @@ class Scene:
         spaces = places.traffic_starts(lane, random)
         self._others.park(spaces, TRAFFIC, self._others.four_wheeled, random)
         self._settle()
-        self._others.set_off(seed)
+        self._others.start_autopilot(seed)
 
     def pose(self, weather: Weather, place: Place, spot: int, looks: int) -> None:
         ours, others = places.posed(self._connection.map, place, spot)
@@ -52,8 +52,8 @@ class Scene:
         self._others.park(others, len(others), self._others.passenger, np.random.default_rng(looks))
         self._settle()
 
-    def tick(self, weather: Weather, control: Control) -> Tick:
-        self._connection.show(weather)
+    def tick(self, weather: Weather, control: VehicleControl) -> Tick:
+        self._connection.set_weather(weather)
         self._car.drive(control)
         state = self._advance()
         # No message says that nothing was hit. But the server reports collisions before it draws.
@@ -78,7 +78,7 @@ class Scene:
         return self._car.state_in(snapshot)
 
     def _clear(self, weather: Weather, ours: carla.Transform) -> None:
-        self._connection.show(weather)
+        self._connection.set_weather(weather)
         self._others.remove()
         self._car.park(ours)
         self._advance()

@@ -11,8 +11,8 @@ from unswayed.envs.control.variation import Variation
 from unswayed.scenery.backgrounds import EpisodeBackground
 
 
-class Simulator:
-    """A seed, an episode number and the actions since fix its whole state."""
+class TaskInstance:
+    """Steps one copy of a task. A seed, an episode number and the actions since fix its state."""
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class Simulator:
 
     @cached_property
     def world(self) -> tuple[Any, Any]:
-        """Of a task that MuJoCo runs: its model and its data."""
+        """The MuJoCo model and data. Only tasks that run on MuJoCo have them."""
         return self.env.physics.model.ptr, self.env.physics.data.ptr
 
     def reset(self, seed: int | None = None) -> None:
@@ -43,25 +43,26 @@ class Simulator:
             self._begin(seed, 0)
 
     def step(self, action: np.ndarray) -> tuple[float, bool, bool, int]:
-        """Reward, terminated, truncated, and the number of frames that the action was held for."""
+        """Repeats an action, and returns the reward, terminated, truncated and the frames taken."""
         self._actions.append(action.tolist())
         start, reward, terminated = self._frames, 0.0, False
         while self.running and self._frames - start < self._action_repeat:
-            outcome = self.env.step(action)
+            time_step = self.env.step(action)
             self._frames += 1
-            reward += outcome.reward
-            terminated = outcome.discount == 0
-            self.running = not outcome.last() and self._frames < self._frame_limit
+            reward += time_step.reward
+            terminated = time_step.discount == 0
+            self.running = not time_step.last() and self._frames < self._frame_limit
         return reward, terminated, not (self.running or terminated), self._frames - start
 
-    def scenery(self) -> np.ndarray:
-        return self._scenery(len(self._actions))
+    def background_frame(self) -> np.ndarray:
+        """Returns the background's frame for the current step."""
+        return self._episode_background(len(self._actions))
 
     def state(self) -> dict[str, Any]:
         return {"seed": self._seed, "episode": self._episode, "actions": list(self._actions)}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Plays the episode again, which also recovers what tasks keep outside MuJoCo's state."""
+        """Replays the episode, which also recovers what tasks keep outside MuJoCo's state."""
         self._begin(state["seed"], state["episode"])
         for action in state["actions"]:
             self.step(np.array(action))
@@ -69,11 +70,12 @@ class Simulator:
     def _begin(self, seed: int, episode: int) -> None:
         self._seed, self._episode = seed, episode
         self._actions, self._frames, self.running = [], 0, True
-        task_seed, scenery_seed, variation_seed = np.random.SeedSequence([episode, seed]).spawn(3)
+        seeds = np.random.SeedSequence([episode, seed])
+        task_seed, background_seed, variation_seed = seeds.spawn(3)
         # The first episode is the one that dm_control gives for this seed.
         as_dm_control = episode == 0 and seed < 2**32
         self.env.task.random.seed(seed if as_dm_control else task_seed.generate_state(4))
         self.env.reset()
         self.variation = Variation(self._changes, variation_seed)
         if self._background:
-            self._scenery = self._background(np.random.default_rng(scenery_seed))
+            self._episode_background = self._background(np.random.default_rng(background_seed))

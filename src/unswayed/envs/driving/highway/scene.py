@@ -29,12 +29,12 @@ CAR = np.array(
 )
 GLASS, RUBBER, GRASS = (0.15, 0.2, 0.26), (0.06, 0.06, 0.06), (0.36, 0.5, 0.25)
 PAVING, WATER = (0.59, 0.57, 0.55), (0.18, 0.37, 0.53)
-STILL = 4
-"""Geoms that come before the cars'."""
+STATIC_GEOMS = 4
+"""The number of static geoms, which come before the cars'."""
 
 
 @cache
-def stage() -> mujoco.MjModel:
+def build_model() -> mujoco.MjModel:
     spec, mesh, pixels = mujoco.MjSpec(), landscape(), texture()
     spec.default.geom.contype = spec.default.geom.conaffinity = 0
     spec.visual.headlight.active = 0
@@ -84,22 +84,23 @@ def stage() -> mujoco.MjModel:
     return model
 
 
-def dress(traffic: Traffic, rng: np.random.Generator) -> Fields:
-    """Sizes and colours, which last for an episode."""
-    model, colours = stage(), np.ones((TRAFFIC, len(CAR), 4))
+def random_looks(traffic: Traffic, rng: np.random.Generator) -> Fields:
+    """Returns the cars' sizes and random colours, which last for an episode."""
+    model, colours = build_model(), np.ones((TRAFFIC, len(CAR), 4))
     paint = rng.random((TRAFFIC, 1, 3)) ** 2
     plain = rng.random((TRAFFIC, 1, 1))  # Many cars are black, grey or white.
     colours[..., :3] = 0.08 + 0.85 * np.where(rng.random((TRAFFIC, 1, 1)) < 0.35, plain, paint)
     colours[:, 1, :3], colours[:, 3:, :3] = GLASS, RUBBER
     sizes = traffic.sizes[1:, None] * CAR[:, 1]
     return {
-        "geom_size": np.vstack([model.geom_size[:STILL], sizes.reshape(-1, 3)]),
-        "geom_rgba": np.vstack([model.geom_rgba[:STILL], colours.reshape(-1, 4)]),
+        "geom_size": np.vstack([model.geom_size[:STATIC_GEOMS], sizes.reshape(-1, 3)]),
+        "geom_rgba": np.vstack([model.geom_rgba[:STATIC_GEOMS], colours.reshape(-1, 4)]),
     }
 
 
 def poses(traffic: Traffic) -> Fields:
-    model, points, yaws = stage(), traffic.points, traffic.yaws
+    """Returns the current poses of the geoms and the cameras."""
+    model, points, yaws = build_model(), traffic.points, traffic.yaws
     local = traffic.sizes[1:, None] * CAR[:, 0]
     centres = points[1:, None] + np.exp(1j * yaws[1:, None]) * local[..., 0]
     positions = np.stack([centres.real, centres.imag, local[..., 2]], axis=2).reshape(-1, 3)
@@ -112,8 +113,8 @@ def poses(traffic: Traffic) -> Fields:
     axes[:, 0, 0], axes[:, 1, 0], axes[:, 2, 1] = np.sin(facing), -np.cos(facing), 1
     axes[:, 0, 2], axes[:, 1, 2] = -np.cos(facing), -np.sin(facing)
     return {
-        "geom_xpos": np.vstack([model.geom_pos[:STILL], positions]),
-        "geom_xquat": np.vstack([model.geom_quat[:STILL], turns.repeat(len(CAR), axis=0)]),
+        "geom_xpos": np.vstack([model.geom_pos[:STATIC_GEOMS], positions]),
+        "geom_xquat": np.vstack([model.geom_quat[:STATIC_GEOMS], turns.repeat(len(CAR), axis=0)]),
         "cam_xpos": np.array([eye.real, eye.imag, CAMERA_HEIGHT]),
         "cam_xmat": axes,
     }
