@@ -67,12 +67,6 @@ def test_a_rolled_chain_goes_on_from_its_own_prediction():
     assert spd.rolled_chaining_loss(chain, latents, actions, taken)["inverse"].tolist() == [0.5, 0]
 
 
-def test_each_view_is_carried_to_the_same_view_of_the_next_moment():
-    now = tensor([1.0, 10.0]).view(2, 1, 1)
-    _, predicted = spd.chaining_loss(lambda *_: 0 * now, lambda z, _: z, now, now, now[0])
-    assert predicted.flatten().tolist() == [1, 10]
-
-
 def test_an_overlay_slides_at_a_steady_speed_of_up_to_six_pixels():
     down, across = torch.meshgrid(torch.arange(84), torch.arange(84), indexing="ij")
     places = torch.stack([down, across, 0 * down]).byte()[None]

@@ -125,8 +125,8 @@ def test_long_episodes_and_long_logs_are_tensors(tmp_path):
     ]
     envs = agent.trainer.stepper.envs
     for action in rng.uniform(-1, 1, (400, 6)):
-        for simulator in envs.simulators:
-            simulator.step(action)
+        for instance in envs.instances:
+            instance.step(action)
     agent.save(tmp_path / "long")
     assert header_length(tmp_path / "long") < header_length(tmp_path / "short") + 5000
     short, long = (load_file(tmp_path / name)["outline.json.zlib"] for name in ("short", "long"))

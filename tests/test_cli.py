@@ -64,7 +64,7 @@ def test_train_then_eval(tmp_path, monkeypatch, capsys):
         ("train --options weight 2", "options are for a method of your own"),
         ("train --encoder.kind impal", "Did you mean impala"),
         ("train --encoder.kind torch.nn:ReLU", "must be built from (channels, height, width)"),
-        ("train --method soda --overlay photos", "training shows as its scenery or as overlays"),
+        ("train --method soda --overlay photos", "training shows as overlays"),
         ("train --method soda --overlay simple", "overlay must be"),
         ("train --test-levels test", "takes no levels"),
         ("train --env procgen/starpilto", "Did you mean procgen/starpilot"),

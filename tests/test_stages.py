@@ -158,8 +158,8 @@ def random_batch(size=6, valid=None):
 def test_the_joint_gradient_is_the_sum_of_the_alternating_ones():
     method, batch = tiny_agent(Beacon).networks.method, random_batch()
     parameters = list(method.parameters())
-    fooling = method.fool(batch)
-    judging = method.discriminate(batch._replace(shared=fooling.shared))
+    fooling = method.fit_encoder(batch)
+    judging = method.fit_discriminator(batch._replace(shared=fooling.shared))
     apart = torch.autograd.grad(
         fooling.value + judging.value + method.chain(batch).value, parameters
     )

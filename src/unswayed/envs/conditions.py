@@ -68,9 +68,10 @@ class Conditions:
         named = {self.seen.name: self.seen}
         for condition in self.unseen:
             if seen := self._seen_in(condition, earlier=False):
+                overlaid = s.overlay != TEXTURES and seen is self.memory[1]
                 raise UnswayedError(
                     f"test {seen.kind} {condition.scenery} is not unseen: part of it is in "
-                    f"{seen.scenery}, which training shows as its scenery or as overlays"
+                    f"{seen.scenery}, which training shows{' as overlays' * overlaid}"
                 )
             if (first := named.setdefault(condition.name, condition)) is not condition:
                 both = [c.scenery if c.env == s.env else c.env for c in (first, condition)]

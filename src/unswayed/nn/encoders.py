@@ -14,7 +14,6 @@ from unswayed.nn import impala
 from unswayed.nn.heads import linear
 from unswayed.nn.observations import Observation, Spec
 from unswayed.nn.winograd import run_winograd
-from unswayed.nn.winograd import suits_winograd as suits_winograd
 from unswayed.own_code import find_class, is_own
 from unswayed.settings.learners import EncoderSettings
 

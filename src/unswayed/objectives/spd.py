@@ -141,15 +141,15 @@ class SPD(Objective):
         if s.adversarial_weight and s.contrastive:
             stages.append(keyed("spd_contrast", self.match, [*encoder, matcher], views=now))
         elif s.adversarial_weight:
-            stages.append(stage("spd_encoder", self.fool, encoder, views=now))
-            stages.append(stage("spd_discriminator", self.discriminate, [matcher]))
+            stages.append(stage("spd_encoder", self.fit_encoder, encoder, views=now))
+            stages.append(stage("spd_discriminator", self.fit_discriminator, [matcher]))
         if s.dynamics_weight:
             stages.append(stage("spd_dynamics", self.chain, dynamics, views=both))
         if stages and s.schedule == "joint":
             return [keyed("spd", self.joint, [*dynamics, matcher], views=both)]
         return stages
 
-    def fool(self, batch: Batch) -> Loss:
+    def fit_encoder(self, batch: Batch) -> Loss:
         """Returns the encoder's adversarial loss (equation 1), and shares both latents."""
         with torch.no_grad():
             weak = self._encode(batch, "weak")
@@ -157,8 +157,8 @@ class SPD(Objective):
         loss = self.settings.adversarial_weight * batch.mean(self._encoder_loss(latents))
         return Loss(loss, shared={"latents": latents})
 
-    def discriminate(self, batch: Batch) -> Loss:
-        """Returns the discriminator's loss (equation 2) on the latents that `fool` shared."""
+    def fit_discriminator(self, batch: Batch) -> Loss:
+        """Returns the discriminator's loss (equation 2) on the latents that `fit_encoder` shared."""
         loss = batch.mean(self._discriminator_loss(batch.shared["latents"]))
         return Loss(self.settings.adversarial_weight * loss)
 

@@ -12,9 +12,9 @@ from unswayed.engine.engine import Engine
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Stage, View
 from unswayed.nn.augmentations import OVERLAYS, augmentations
-from unswayed.nn.encoders import suits_winograd
 from unswayed.nn.observations import Spec
 from unswayed.nn.textures import textures
+from unswayed.nn.winograd import suits_winograd
 from unswayed.objectives.base import Objective, Parts
 from unswayed.own_code import find_class, is_own
 from unswayed.policies.policy import Policy, Weights

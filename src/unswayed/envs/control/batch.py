@@ -43,7 +43,6 @@ class ControlBatch(Envs):
         self.instances = [
             TaskInstance(task, self.action_repeat, backgrounds, changes) for _ in range(count)
         ]
-        self.simulators = self.instances  # The old name, which tests/test_checkpoint.py reads.
         self._camera = task.open_camera(self.instances, size, self._composited, changes, device)
 
         first = self.instances[0]
