@@ -101,7 +101,7 @@ def _parser(shown: Settings | None = None) -> Parser:
 
 
 def tuning_folder(named: dict[str, Any]) -> Path:
-    """Is named after what was asked for alone, so that it is found again once the source is gone."""
+    """Names the folder after the command alone, so that it is found once the source is gone."""
     source = Path(str(named["start_from"])).expanduser().resolve()
     source = source.parent if source.name in (FILE_NAME, POLICY_NAME) else source
     words = {

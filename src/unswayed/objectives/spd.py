@@ -158,7 +158,7 @@ class SPD(Objective):
         return Loss(loss, shared={"latents": latents})
 
     def fit_discriminator(self, batch: Batch) -> Loss:
-        """Returns the discriminator's loss (equation 2) on the latents that `fit_encoder` shared."""
+        """Returns the discriminator's loss (equation 2) on the latents from `fit_encoder`."""
         loss = batch.mean(self._discriminator_loss(batch.shared["latents"]))
         return Loss(self.settings.adversarial_weight * loss)
 

@@ -1,4 +1,4 @@
-"""A policy: a spec and weights, with no env, no replay and nothing of the method that trained it."""
+"""A policy: a spec and weights, with no env, no replay and nothing of its method."""
 
 from collections.abc import Callable, Mapping
 from functools import partial

@@ -55,7 +55,7 @@ def _footage(values: Values) -> list[Background]:
 
 
 def _find(saved: str, digest: str | None, run: Path, offered: list[str]) -> str:
-    """With no digest to tell it by, a path is replaced only if it is gone and another is offered."""
+    """With no digest, a path is replaced only if it is gone and another is offered."""
     if saved in offered:
         return saved
     parts, gone = Path(saved).parts, not os.path.exists(saved)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Callback:
-    """Override any of the `on_` methods. If one returns False, the run saves and `learn` returns."""
+    """Override any of the `on_` methods. If one returns False, `learn` saves and returns."""
 
     agent: "Agent"
     """The agent that is learning. Its `frames`, `history`, `evaluate` and `save` are all of use."""

@@ -81,7 +81,7 @@ class Stepper:
 
     @property
     def displaced(self) -> bool:
-        """Whether the episodes are gone, as the envs failed, await a reset or have been borrowed."""
+        """Whether the episodes are gone, as the envs failed, await a reset or were borrowed."""
         return self._in_doubt or self.envs.displaced
 
     def state(self) -> Any:
