@@ -32,6 +32,7 @@ def report(tmp_path_factory):
     for number, method in enumerate([METHOD, METHOD, HIDDEN, HIDDEN]):
         run, returns = folder / "runs" / f"run{number}", np.full((2, 2), 100.0 * number)
         settings = {"env": "dmc/cheetah-run", "method": method, "seed": number}
+        settings["test_background"] = [f"/videos/{CONDITION}"]
         write_run(run, settings, {"simple": returns, CONDITION: returns / 2})
         write_video(run / "clip-simple.mp4", noise_frames(0))
     (folder / "runs" / "sweep.json").write_text(json.dumps({"runs": ["=A1"]}))

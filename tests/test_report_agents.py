@@ -1,8 +1,8 @@
 """The parts of a report that open checkpoints."""
 
 import csv
-import shutil
 import socket
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,17 +11,20 @@ import torch
 from probes import Beacon, noise_frames, tiny_agent, write_video
 
 from unswayed.analysis import clips
-from unswayed.analysis.choice import CHECKPOINT, Request, choose
+from unswayed.analysis.choice import Request, choose
 from unswayed.analysis.inspection import inspect
 from unswayed.analysis.saliency import action_map
+from unswayed.analysis.states import play
 from unswayed.analysis.study import Study
-from unswayed.bench.report import write_runs
+from unswayed.bench.report import write_run, write_runs
 from unswayed.cli import main
-from unswayed.runs.checkpoint import read_checkpoint, write_checkpoint
+from unswayed.runs.folder import RunFolder
+from unswayed.training.snapshot import Snapshot
 
 
 def trained(env, out, **changes):
-    tiny_agent(env, out=out, frames=10, eval_episodes=1, **changes).learn()
+    short = {"warmup_steps": 6, "ppo": {"rollout_steps": 8}, "batch_size": 4, "eval_steps": 5}
+    tiny_agent(env, out=out, frames=10, eval_episodes=1, **short, **changes).learn()
     return out
 
 
@@ -62,7 +65,7 @@ def test_the_states_are_the_same_and_missing_footage_is_skipped(chase):
     ((reason, what),) = found.skipped.items()
     assert "does not exist" in reason
     assert (what, found.alike) == (["street.mp4"], ["simple", "none"])
-    discs, plain = (found.scenes[name].inputs["pixels"].astype(int) for name in found.alike)
+    discs, plain = (found.states[name].inputs["pixels"].int().numpy() for name in found.alike)
     green = [
         (x[:, :, 1] - x[:, :, 0] > 150) & (x[:, :, 1] - x[:, :, 2] > 100) for x in (discs, plain)
     ]
@@ -83,25 +86,39 @@ def test_an_env_of_ones_own_is_opened_only_when_named(tmp_path):
     assert found.maps["ppo"]["none"].min() > 0  # The likeliest button would seldom change.
 
 
+def test_episodes_give_the_same_states_in_turn_as_at_once():
+    played = []
+    for envs in None, 3, 8:
+        with tiny_agent(Beacon, eval_envs=envs) as agent:
+            played.append(play(agent, agent.conditions.seen, frames=2))
+    assert [states.actions.shape[1] for states in played] == [1, 3, 8]
+    for states in played:
+        assert states.inputs["pixels"].shape[:2] == (32, 2)
+        assert torch.equal(states.inputs["pixels"], played[0].inputs["pixels"])
+
+
 def test_carla_and_a_broken_checkpoint_are_skipped(chase, tmp_path, monkeypatch):
-    shutil.copytree(chase / "runs", tmp_path / "runs")
-    (tmp_path / "runs/a" / CHECKPOINT).write_text("cut off")
-    state = dict(read_checkpoint(tmp_path / "runs/b"))
-    state["settings"] |= {"env": "carla/town04", "background": "none", "test_background": []}
-    write_checkpoint(tmp_path / "runs/b" / CHECKPOINT, state)
-    monkeypatch.setattr(socket, "socket", None)
-    monkeypatch.setattr("unswayed.runs.sceneries.open_simulator", None)
+    carla, returns = {"env": "carla/town04", "test_weather": []}, {"changing": np.ones((1, 1))}
+    broken, whole = (
+        write_run(tmp_path / method, carla | {"method": method}, returns)
+        for method in ("none", "rad")
+    )
+    broken.checkpoint.write_text("cut off")
+    saved = Snapshot.read(chase / "runs/b")
+    networks = {name: getattr(saved.config.settings, name) for name in ("encoder", "sac")}
+    settings = whole.config().settings.model_copy(update=networks)
+    replace(saved, config=replace(saved.config, settings=settings)).write(whole.policy)
+    monkeypatch.setattr(socket.socket, "connect", None)
+    monkeypatch.setattr("unswayed.envs.driving.family.open_simulator", None)
     reasons = " ".join(inspected(tmp_path).skipped)
-    assert "never connects to CARLA" in reasons
+    assert "never connects to a server" in reasons
     assert "cannot read checkpoint" in reasons
 
 
 def test_the_map_peaks_at_the_pixel_that_the_policy_reads():
     agent = tiny_agent(Beacon())
     learner = SimpleNamespace(act=lambda seen, deterministic: seen["pixels"][:, :1, 2, 9])
-    reader = SimpleNamespace(
-        networks=SimpleNamespace(learner=learner), spec=agent.spec, plan=agent.plan
-    )
+    reader = SimpleNamespace(learner=learner, spec=agent.spec, plan=agent.plan)
     stack = torch.zeros((1, 3 * agent.spec.frame_stack, 12, 12), dtype=torch.uint8)
     stack[..., 2, 9] = stack[..., 8, 3] = 255
     moved = action_map(reader, {"pixels": stack})
@@ -110,13 +127,13 @@ def test_the_map_peaks_at_the_pixel_that_the_policy_reads():
 
 
 def test_checkpoints_and_clips_are_bounded(chase, tmp_path, monkeypatch):
-    write_runs(tmp_path, 60, trained=chase / "runs/a")
+    write_runs(tmp_path, 60, clips=chase / "runs/a")
+    for run in tmp_path.iterdir():
+        RunFolder(run).checkpoint.touch()
     study = Study.of([tmp_path])
     chosen, _ = choose(study, Request(3, "dmc/cheetah-run"), None)
     assert list(chosen) == ["spd", "pad (adapted)", "sac"]
-    assert {(run.settings["env"], run.settings["seed"]) for run in chosen.values()} == {
-        ("dmc/cheetah-run", 0)
-    }
+    assert {(run.setup.task, run.seed) for run in chosen.values()} == {("dmc/cheetah-run", 0)}
     reels, note = clips.reels_of(study)
     assert len(reels) == clips.MOST_CLIPS
     assert "24 of 54" in note

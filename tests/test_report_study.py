@@ -2,23 +2,25 @@
 
 import json
 import shutil
+from dataclasses import replace
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from unswayed import UnswayedError
-from unswayed.analysis import defaults
-from unswayed.analysis.labels import preset_settings
 from unswayed.analysis.published import published_beside
 from unswayed.analysis.ranking import rank, scales_of
-from unswayed.analysis.records import dotted
 from unswayed.analysis.results import gaps_table, returns_table
 from unswayed.analysis.study import Study
 from unswayed.bench.report import write_run
-from unswayed.settings.resolution import resolve
+from unswayed.envs.families import settings_for
+from unswayed.runs.folder import RunFolder, Status
+from unswayed.runs.tables import last_frames
 
 CHASE, CHEETAH = "demo/chase", "dmc/cheetah-run"
+SAVED = Path(__file__).parent / "saved/0.3.0"
 
 
 @pytest.fixture
@@ -26,11 +28,11 @@ def add(tmp_path):
     """Writes a run whose first evaluation is its best. Returns its folder."""
     numbers = count()
 
-    def write(settings=None, finals=None, **plain):
+    def write(settings=None, finals=None, footage=None, **plain):
         folder = tmp_path / f"run{next(numbers):02}"
         finals = finals or {"simple": 500, "photos": 300}
         returns = {name: np.array([[999, 999], [x - 7, x + 7]]) for name, x in finals.items()}
-        write_run(folder, (settings or {}) | plain, returns)
+        write_run(folder, (settings or {}) | plain, returns, footage)
         return folder
 
     return write
@@ -44,16 +46,17 @@ def texts(table):
     return [[cell.text for cell in line] for line in table.lines]
 
 
-def test_the_recorded_defaults_are_current():
-    assert defaults.recorded() == defaults.current(), "run: python -m unswayed.analysis.defaults"
+def scores(folder):
+    """By training and test condition, the final returns of every run."""
+    study = Study.of([folder])
+    found = {(block.trained, block.tested): [] for block in study.blocks}
+    for block, row, task in study.cells():
+        found[block.trained, block.tested] += block.finals(row, task).tolist()
+    return found
 
 
-@pytest.mark.parametrize("preset", ["quick", "paper"])
-@pytest.mark.parametrize("env", [CHASE, CHEETAH, "procgen/bigfish", "drive/highway", "Id-v0"])
-def test_a_preset_is_what_training_resolves_it_to(preset, env):
-    named = {"preset": preset, "env": env, "method": "pad", "learner": "ppo"}
-    resolved = dotted(resolve(named).model_dump(mode="json"))
-    assert preset_settings(*named.values()) | named == resolved
+def rewrite(file, change):
+    file.write_text(change(file.read_text("utf-8")), "utf-8")
 
 
 def test_tables_take_the_final_evaluation_and_runs_as_the_sample(add, tmp_path):
@@ -82,9 +85,7 @@ def test_a_variant_has_one_label_on_tasks_whose_presets_differ(add, tmp_path):
 
 
 def test_a_change_that_one_preset_has_anyway_still_covers_both_tasks(add, tmp_path):
-    usual = {
-        env: preset_settings("quick", env, "spd", "sac")["frame_size"] for env in (CHASE, CHEETAH)
-    }
+    usual = {env: settings_for({"env": env}).frame_size for env in (CHASE, CHEETAH)}
     assert usual[CHASE] != usual[CHEETAH]
     for env in usual:
         add(env=env)
@@ -116,11 +117,16 @@ def test_presets_learners_options_and_paths_make_short_labels(add, tmp_path):
 def test_what_cannot_change_learning_makes_no_row(add, tmp_path):
     add(seed=0)
     add({"td3.noise": 0.9, "curl.learning_rate": 0.5}, seed=1, threads=3, eval_every=7)
+    add({"encoder.kind": "impala"}, seed=0)
+    add({"encoder.kind": "impala", "encoder.strides": [1]}, seed=1)
     old = add(seed=2) / "config.json"
     config = json.loads(old.read_text())
     del config["settings"]["spd"]["forward_model"], config["settings"]["rair"]
     old.write_text(json.dumps(config))
-    assert rows(tmp_path) == {"spd": ["run00", "run01", "run02"]}
+    assert rows(tmp_path) == {
+        "spd": ["run00", "run01", "run04"],
+        "spd, encoder.kind=impala": ["run02", "run03"],
+    }
 
 
 def test_a_seed_counts_once(add, tmp_path):
@@ -145,18 +151,102 @@ def test_missing_and_unfinished_runs_are_listed(add, tmp_path):
     assert left_out == {
         "later/run": "missing",
         "run01": "unfinished: last evaluated at 5,500 of 11,000 frames",
-        "run02": "unfinished: its last evaluation is cut short",
+        "run02": "incomplete: its last evaluation has 1 of 2 episodes on photos",
     }
     shutil.rmtree(tmp_path / "run00")
     with pytest.raises(UnswayedError, match=r"no run is finished.*run00: missing"):
         Study.of([tmp_path])
 
 
-def test_files_saved_by_a_spreadsheet_or_on_windows_read_the_same(add, tmp_path):
-    for file in add(finals={"simple": 500, "NA": 300}).iterdir():
-        file.write_text(file.read_text() + "\n", "utf-8-sig", newline="\r\n")
-    found = {block.tested: block.finals("spd", CHASE) for block in Study.of([tmp_path]).blocks}
-    assert found == {"simple": [500], "NA": [300]}
+@pytest.mark.parametrize("has_status", [True, False])
+def test_an_eval_file_that_is_cut_anywhere_is_left_out(add, tmp_path, has_status):
+    add()
+    cut = RunFolder(add(finals={"simple": 500.25, "photos": 300.25}, seed=1))
+    if not has_status:
+        cut.status_file.unlink()
+    text = cut.eval_log.read_text()
+    for length in range(len(text) - 1):
+        cut.eval_log.write_text(text[:length])
+        assert list(Study.of([tmp_path]).left_out) == ["run01"], text[:length]
+    cut.eval_log.write_text(text[:-1] if has_status else text)
+    assert scores(tmp_path)["simple", "photos"] == [300, 300.25]
+
+
+def test_a_run_with_no_update_or_that_is_still_going_is_left_out(add, tmp_path):
+    add()
+    RunFolder(add(seed=1)).write_status(Status(finished=True, updates=0))
+    old = RunFolder(add(seed=2))
+    old.status_file.unlink()
+    rewrite(old.eval_log, lambda text: text.replace("adapted", "updates").replace(",,", ",0,"))
+    RunFolder(add(seed=3)).write_status(Status(finished=False))
+    reasons = [why.partition(":")[0] for why in Study.of([tmp_path]).left_out.values()]
+    assert reasons == ["untrained", "untrained", "unfinished"]
+
+
+GARBLED = {
+    "cut": lambda text: text[:200],
+    "a list": lambda text: "[]",
+    "a word for a number": lambda text: text.replace('"frames": ', '"frames": "many", "x": '),
+    "no such preset": lambda text: text.replace('"quick"', '"quack"'),
+    "another test": lambda text: text.replace('"background": "simple"', '"background": "none"'),
+    "another family": lambda text: text.replace(CHASE, "drive/highway"),
+}
+
+
+@pytest.mark.parametrize("change", GARBLED.values(), ids=GARBLED)
+def test_a_run_with_only_a_garbled_config_is_left_out(add, tmp_path, change):
+    add()
+    rewrite(add(seed=1) / "config.json", change)
+    assert Study.of([tmp_path]).left_out["run01"].startswith("unreadable")
+
+
+def test_the_checkpoint_is_the_authority(tmp_path):
+    run = shutil.copytree(SAVED / "td3", tmp_path / "run")
+    config, expected = (run / "config.json").read_text(), scores(tmp_path)
+    assert expected["simple", "photos"] == [51.143367277751565]
+    for change in *GARBLED.values(), lambda text: text.replace('"drq"', '"spd"'):
+        (run / "config.json").write_text(change(config))
+        assert (rows(tmp_path), scores(tmp_path)) == ({"drq": ["run"]}, expected)
+    (run / "config.json").unlink()
+    assert scores(tmp_path) == expected
+
+
+@pytest.mark.parametrize("returns", ["many", [1], {"simple": "high"}, {"simple": None}])
+def test_a_garbled_status_is_passed_over(add, tmp_path, returns):
+    RunFolder(add()).write_status(Status(True, 5, returns, exposure=returns))
+    assert scores(tmp_path)["simple", "simple"] == [500]
+
+
+RESAVED = {
+    "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n") + "\r\n",
+    "semicolons": lambda text: text.replace(",", ";") + ";;;;\n",
+    "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "tabs and decimal commas": lambda text: text.replace(",", "\t").replace(".", ","),
+    "capitals": str.upper,
+    "spaces": lambda text: text.replace(",", ", "),
+    "a title": lambda text: f"Returns by frames\n\n{text}",
+    "sorted": lambda text: "\n".join(sorted(text.splitlines(), reverse=True)) + "\n",
+}
+
+
+@pytest.mark.parametrize("change", RESAVED.values(), ids=RESAVED)
+def test_logs_that_were_saved_again_read_the_same(add, tmp_path, change):
+    run = RunFolder(add(finals={"simple": 500.5, "NA": 300.25}, test_background=["/NA"]))
+    run.train_log.write_text("frames,return\n10,1.5\n20,\n30,5.25\n")
+    for file in run.eval_log, run.train_log:
+        rewrite(file, change)
+    assert scores(tmp_path) == {("simple", "simple"): [500.5], ("simple", "NA"): [300.25]}
+    curves = Study.of([tmp_path]).blocks[0].training_curves("spd", CHASE)
+    np.testing.assert_equal(curves, ([10, 30], [[1.5, 5.25]]))
+    assert last_frames(run.train_log) == 30
+
+
+@pytest.mark.parametrize(("old", "new"), [("11000", "11.000"), ("507", '"1,507"')])
+def test_a_number_that_reads_in_two_ways_is_named(add, tmp_path, old, new):
+    rewrite(add() / "eval.csv", lambda text: text.replace(old, new))
+    with pytest.raises(UnswayedError, match="can be read in two ways"):
+        Study.of([tmp_path])
 
 
 @pytest.mark.parametrize(
@@ -170,23 +260,92 @@ def test_files_saved_by_a_spreadsheet_or_on_windows_read_the_same(add, tmp_path)
             "reward is speed in run00 and lane",
         ),
         ({"env": "procgen/maze"}, "train_levels", (200, 500), "train_levels is 200"),
-        ({}, "test_background", (["/a/davis/x"], ["/a/kinetics/x"]), "x is davis/x in run00"),
+        ({"env": "drive/highway"}, "action_repeat", (2, 4), "action_repeat is 2 in run00"),
     ],
 )
 def test_mixed_protocols_are_refused(add, tmp_path, shared, key, values, message):
+    names = {"drive/highway": ("changing", "dusk", "storm"), "procgen/maze": ("train", "test")}
+    finals = dict.fromkeys(names.get(shared.get("env"), ()), 1)
     for method, value in zip(("spd", "rad"), values, strict=True):
-        add(shared | {key: value}, method=method)
+        add(shared | {key: value}, finals, method=method)
     with pytest.raises(UnswayedError, match=message):
         Study.of([tmp_path])
 
 
-def test_grey_footage_is_another_condition_and_moved_footage_is_not(add, tmp_path):
-    finals = {"simple": 500, "test": 300}
-    add(finals=finals, test_background=["videos/test"])
-    add(finals=finals, test_background=["/scratch/videos/test"], seed=1)
-    add(finals=finals, test_background=["videos/test"], seed=2, grey_footage=True)
-    counts = {b.tested: len(b.finals("spd", CHASE)) for b in Study.of([tmp_path]).blocks}
-    assert counts == {"simple": 3, "test": 2, "test-grey": 1}
+KINETICS, DAVIS = "/data/kinetics/videos/test", "/data/davis/videos/test"
+
+
+@pytest.mark.parametrize(
+    ("tests", "expected"),
+    [
+        ([(KINETICS, "k"), (DAVIS, "d")], {"kinetics/videos/test": [0], "davis/videos/test": [1]}),
+        ([(KINETICS, ""), (DAVIS, "")], {"kinetics/videos/test": [0], "davis/videos/test": [1]}),
+        ([(KINETICS, "k"), ("/scratch/held-out", "k"), (KINETICS, "")], {"test": [0, 1, 2]}),
+        ([(KINETICS, "before"), (KINETICS, "after")], {"test@before": [0], "test@after": [1]}),
+        (
+            [("photos", ""), ("photos:colour", ""), ("photos:grey", "")],
+            {"photos": [0, 1], "photos-grey": [2]},
+        ),
+        ([("photos", ""), ("/data/photos", "p")], {"photos": [0], "data/photos": [1]}),
+    ],
+)
+def test_footage_is_known_by_its_digest_or_else_its_path(add, tmp_path, tests, expected):
+    for seed, (test, digest) in enumerate(tests):
+        finals = {"simple": 500, Path(test).name.replace(":", "-"): seed}
+        add(
+            finals=finals, footage={test: digest} if digest else {}, test_background=test, seed=seed
+        )
+    assert {b: finals for (_, b), finals in scores(tmp_path).items() if b != "simple"} == expected
+
+
+def test_grey_footage_is_one_condition_however_it_was_asked_for(add, tmp_path):
+    add(finals={"simple": 1, "photos": 2}, grey_footage=True)
+    finals = {"simple-grey": 3, "photos-grey": 4}
+    add(finals=finals, background="simple:grey", test_background="photos:grey", seed=1)
+    assert scores(tmp_path) == {("simple", "simple"): [1, 3], ("simple", "photos-grey"): [2, 4]}
+
+
+def test_training_footage_and_overlays_are_known_in_the_same_way(add, tmp_path):
+    for seed, (path, digest) in enumerate([(KINETICS, "k"), ("/moved/clips", "k"), (DAVIS, "d")]):
+        finals = {Path(path).name: seed, "photos": seed}
+        add(finals=finals, footage={path: digest}, background=path, seed=seed)
+        add(footage={path: digest}, overlay=path, seed=seed)
+    found = scores(tmp_path)
+    assert found["kinetics/videos/test", "photos"] == [0, 1]
+    assert found["davis/videos/test", "photos"] == [2]
+    assert rows(tmp_path)["spd, overlay=kinetics/videos/test"] == ["run01", "run03"]
+
+
+def test_conditions_of_other_kinds_that_share_a_name_are_told_apart(add, tmp_path):
+    add(finals={"train": 1, "test": 2}, env="procgen/maze")
+    add(finals={"simple": 3, "test": 4}, test_background=KINETICS)
+    for seed, env in enumerate(["near:make", "far:make"]):
+        add(finals={"none": 5, "make": seed}, env="Id-v0", test_env=env, seed=seed)
+    tested = {tested: finals for (_, tested), finals in scores(tmp_path).items()}
+    assert (tested["test"], tested["test (videos)"]) == ([2], [4])
+    assert (tested["make (near:make)"], tested["make (far:make)"]) == ([0], [1])
+
+
+def test_different_python_envs_are_different_tasks(add, tmp_path):
+    envs = ["own", "own/probes.Beacon()", "own/probes.Beacon(dark=True)"]
+    for number, env in enumerate(envs):
+        add(finals={"none": number}, env=env, frames=100 + number)
+    (block,) = Study.of([tmp_path]).blocks
+    assert {task: block.finals("spd", task).item() for task in block.tasks} == {
+        env: number for number, env in enumerate(envs)
+    }
+
+
+def test_a_test_that_an_earlier_run_trained_on_is_marked(add, tmp_path):
+    add()
+    run = RunFolder(add(start_from="/runs/base"))
+    run.write_status(replace(run.status(), exposure={"simple": "seen", "photos": "seen before"}))
+    study = Study.of([tmp_path])
+    seen, unseen = map(returns_table, study.blocks)
+    assert texts(unseen)[1][-2:] == ["300.0 (1)", "300.0 (1), seen before"]
+    assert "had seen photos before: spd, start_from=base." in unseen.note
+    assert texts(gaps_table(study, study.blocks[1]))[1][-1] == "200.0 (1), seen before"
+    assert "before" not in seen.markdown()
 
 
 def test_published_figures_stand_beside_their_experiment_alone(add, tmp_path):
@@ -204,12 +363,15 @@ def test_published_figures_stand_beside_their_experiment_alone(add, tmp_path):
 
 
 def test_ranking_normalises_each_task_and_skips_rows_that_lack_one(add, tmp_path):
-    ours = {CHEETAH: (250, 500), "Id-v0": (-10, 30), "procgen/maze": (6.25, 7.5)}
+    ours = {CHEETAH: (250, 500), "Id-v0": (-10, 30), CHASE: (250, 500)}
+    plain = {"background": "none", "test_background": []}
     for env, finals in ours.items():
         for method, final in zip(("none", "spd"), finals, strict=True):
-            add(finals={"train": final}, env=env, method=method)
-    add(finals={"train": 1000}, env=CHEETAH, method="rad")
+            add(plain, {"none": final}, env=env, method=method)
+    add(plain, {"none": 1000}, env=CHEETAH, method="rad")
+    add(finals={"train": 6, "test": 7}, env="procgen/maze")
     study = Study.of([tmp_path])
+    assert scales_of(study)["procgen/maze"][:2] == (5, 10)
     ranking = rank(study.blocks[0], scales_of(study), None)
     assert ranking.baseline == "sac"
     found = [(r.row, r.iqm.value, r.improvement and r.improvement.value) for r in ranking.ranks]
@@ -218,7 +380,7 @@ def test_ranking_normalises_each_task_and_skips_rows_that_lack_one(add, tmp_path
 
 def test_curves_meet_at_the_budget_and_training_logs_are_read(add, tmp_path):
     for seed, (middle, end) in enumerate([(5500, 11_000), (5502, 11_003)]):
-        folder = add(finals={"simple": 100 * seed}, seed=seed, frames=11_000)
+        folder = add(finals={"simple": 100 * seed}, seed=seed, test_background=[])
         text = (folder / "eval.csv").read_text()
         (folder / "eval.csv").write_text(
             text.replace("5500", str(middle)).replace("11000", str(end))

@@ -1,16 +1,16 @@
 """The runs in results/ are those of the sweep files, and give the figures in the docs."""
 
 import csv
-import json
 import re
 from pathlib import Path
 from statistics import fmean, stdev
 
 import pytest
 
-from unswayed.cli import main
-from unswayed.settings.fields import validate
-from unswayed.settings.resolution import resolve
+from unswayed.analysis.study import Study
+from unswayed.envs.conditions import Conditions
+from unswayed.envs.families import settings_for
+from unswayed.runs.folder import RunFolder
 from unswayed.sweeps.grid import read_sweep
 
 ROOT = Path(__file__).parent.parent
@@ -25,9 +25,10 @@ def final_return(run, condition):
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_the_ranking_holds_each_run_of_its_sweep_file(task):
+def test_the_ranking_holds_each_run_of_its_sweep_file(task, monkeypatch):
+    monkeypatch.chdir(ROOT)  # The footage's paths are relative.
     saved = {
-        file.parent.name: validate(json.loads(file.read_text())["settings"])
+        file.parent.name: Conditions(RunFolder(file.parent).config().settings).settings
         for file in ROOT.glob(f"results/ranking/{task}/*/config.json")
     }
     assert saved == read_sweep(ROOT / f"sweeps/ranking-{task}.toml").runs
@@ -46,11 +47,13 @@ def test_the_docs_give_the_rankings_scores(task):
         assert cells.split(" | ") == [f"{fmean(s):.0f} ± {stdev(s):.0f}" for s in scores]
 
 
-def test_a_report_takes_all_of_them(tmp_path):
-    assert main(["report", str(ROOT / "results"), "--out", str(tmp_path / "report")]) == 0
-    with (tmp_path / "report/scores.csv").open(encoding="utf-8-sig") as file:
-        scored = {row["run"] for row in csv.DictReader(file)}
-    assert len(scored) == len([*ROOT.glob("results/**/eval.csv")])
+def test_a_report_takes_all_of_them():
+    study = Study.of([ROOT / "results"])
+    assert not study.left_out
+    assert len(study.runs) == len([*ROOT.glob("results/**/eval.csv")])
+    assert [block.tested for block in study.blocks if block.trained == "simple"] == [
+        *("simple", "photos", "test-colour", "test-grey", "train-colour")
+    ]
 
 
 def test_best_has_the_size_of_paper_but_on_the_demo():
@@ -60,7 +63,7 @@ def test_best_has_the_size_of_paper_but_on_the_demo():
         "dmc/cheetah-run": "paper",
         "procgen/maze": "paper",
     }.items():
-        best, other = (resolve({"env": env, "preset": preset}) for preset in ("best", base))
+        best, other = (settings_for({"env": env, "preset": preset}) for preset in ("best", base))
         assert best.model_dump(include=sizes) == other.model_dump(include=sizes)
         assert not best.grey_footage
-    assert resolve({"env": "dmc/cartpole-swingup", "preset": "best"}).frames == 500_000
+    assert settings_for({"env": "dmc/cartpole-swingup", "preset": "best"}).frames == 500_000

@@ -4,37 +4,36 @@ from collections import defaultdict
 from statistics import fmean
 from typing import NamedTuple
 
-from unswayed.analysis.protocol import trained_on
 from unswayed.analysis.records import Record
 from unswayed.analysis.study import Study
 from unswayed.errors import unknown
 
 MOST_AGENTS = 6
-CHECKPOINT = "checkpoint.safetensors"
 
 
 class Request(NamedTuple):
-    """What the user says about the agents to look inside."""
+    """The command's flags that say which checkpoints to open."""
 
     most: int = MOST_AGENTS
     task: str | None = None
     env: str | None = None
-    """Code of their own, which is imported only if it is named here."""
+    """The user's own code, which is imported only if it is named here."""
     encoder: str | None = None
 
 
 def choose(study: Study, request: Request, baseline: str | None) -> tuple[dict[str, Record], str]:
-    """By row, with the best first, and a note on the choice. All are of one task and scenery."""
+    """Returns a run for each row, the best first, and a note. All share a task and a scenery."""
     if request.task is not None and request.task not in study.tasks:
         raise unknown("task", request.task, study.tasks)
     if not request.most:
         return {}, "Skipped, as asked."
     groups: dict[tuple[str, str], dict[str, Record]] = defaultdict(dict)
     for row, runs in study.rows.items():
-        for run in sorted(runs, key=lambda run: run.settings["seed"]):
-            task = run.settings["env"]
-            if request.task in (None, task) and (run.folder / CHECKPOINT).is_file():
-                group = groups[task, trained_on(run)]
+        for run in sorted(runs, key=lambda run: run.seed):
+            task = run.setup.task
+            files = run.folder.checkpoint, run.folder.policy
+            if request.task in (None, task) and any(file.is_file() for file in files):
+                group = groups[task, run.setup.trained_on]
                 if run not in group.values():
                     group.setdefault(row, run)
     if not groups:

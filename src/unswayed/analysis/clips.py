@@ -16,14 +16,12 @@ class Reel(NamedTuple):
 
 
 def reels_of(study: Study) -> tuple[list[Reel], str]:
-    """Of the lowest seed of each row and task, while they fit, and a note on the choice."""
+    """Returns the clips of the lowest seed of each row and task, as many as fit, and a note."""
     chosen = {}
     for row, runs in study.rows.items():
-        for run in sorted(runs, key=lambda run: run.settings["seed"]):
-            files = {
-                name: run.folder / f"clip-{name}.mp4" for name in run.curves if "/" not in name
-            }
-            key = run.settings["env"], row
+        for run in sorted(runs, key=lambda run: run.seed):
+            files = {label: run.folder.clip(name) for name, label in run.setup.labels.items()}
+            key = run.setup.task, row
             if key not in chosen and (files := {n: f for n, f in files.items() if f.is_file()}):
                 chosen[key] = run, files
     reels, count, size = [], 0, 0
@@ -32,7 +30,7 @@ def reels_of(study: Study) -> tuple[list[Reel], str]:
         if count + len(files) <= MOST_CLIPS and size + weight <= MOST_BYTES:
             count, size = count + len(files), size + weight
             clips = {name: file.read_bytes() for name, file in files.items()}
-            reels.append(Reel(f"{row} on {task}, seed {run.settings['seed']}", clips))
+            reels.append(Reel(f"{row} on {task}, seed {run.seed}", clips))
     if not chosen:
         return [], "Skipped: no run has a clip."
     note = "The first episodes of the last evaluation, for the lowest seed of each row."

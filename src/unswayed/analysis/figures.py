@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from unswayed.analysis.curves import Curve
 from unswayed.analysis.ranking import Ranking
-from unswayed.analysis.records import Curve
 from unswayed.analysis.results import file_name
 from unswayed.analysis.statistics import deviation
 from unswayed.analysis.study import Block
@@ -42,7 +42,7 @@ Styles = dict[str, dict[str, Any]]
 
 class Picture(NamedTuple):
     name: str
-    """Of its files."""
+    """The name of its files."""
     title: str
     note: str
     svg: bytes
@@ -51,7 +51,7 @@ class Picture(NamedTuple):
 
 @contextmanager
 def drawing() -> Iterator[None]:
-    """Our style alone, so that a matplotlibrc changes no report."""
+    """Applies our style over Matplotlib's defaults, so that a matplotlibrc changes no report."""
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(STYLE)
@@ -69,7 +69,7 @@ def picture(figure: Figure, name: str, title: str, note: str) -> Picture:
 
 
 def panels(count: int, columns: int, size: tuple[float, float], below: float) -> tuple[Figure, Any]:
-    """A grid of `count` axes of this size in inches, with room below for a legend."""
+    """Returns a grid of `count` axes of this size in inches, with room below for a legend."""
     columns = min(count, columns)
     lines = -(-count // columns)
     figure = Figure((max(6, columns * size[0]), lines * size[1] + below), layout="constrained")
@@ -77,7 +77,7 @@ def panels(count: int, columns: int, size: tuple[float, float], below: float) ->
 
 
 def styles_of(rows: Iterable[str]) -> Styles:
-    """A row looks the same in every figure."""
+    """Returns each row's colour, line and marker, which it has in every figure."""
     looks = cycle(product(zip(("-", "--", ":", "-."), "os^D", strict=True), COLOURS))
     return {
         row: {"color": colour, "linestyle": line, "marker": marker, "markersize": 3}

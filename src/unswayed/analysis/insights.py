@@ -17,7 +17,7 @@ MARKERS = "o^sX"
 
 
 def distance_table(found: Inspection) -> tuple[Table, str]:
-    """And its CSV."""
+    """Returns the table of latent distances, and the same numbers as CSV."""
     distances = {row: Distance.of(latents) for row, latents in found.latents.items()}
     unit = next(iter(distances))
     values = [
@@ -62,8 +62,8 @@ def tsne_figure(found: Inspection) -> Picture:
 
 
 def maps_figure(found: Inspection) -> Picture:
-    """A column for each agent, or a line if that would be too wide."""
-    pictures = {name: scene.pictures[0] for name, scene in found.scenes.items()}
+    """Draws the action maps with a column for each agent, or a line if that is too wide."""
+    pictures = {name: states.picture for name, states in found.states.items()}
     height, width = next(iter(pictures.values())).shape[:2]
     wide, rows = width > 1.5 * height, [None, *found.maps]
     if wide or len(rows) > 7:
@@ -93,7 +93,7 @@ def maps_figure(found: Inspection) -> Picture:
 
 
 def _embedded(latents: np.ndarray) -> np.ndarray:
-    """(states, sceneries, 2)"""
+    """Returns the t-SNE points of the latents, (states, sceneries, 2)."""
     flat = latents.reshape(-1, latents.shape[2]).astype(np.float64)
     if not np.ptp(flat, axis=0).any():
         return np.zeros((*latents.shape[:2], 2))

@@ -8,12 +8,12 @@ import numpy as np
 from unswayed.agent import Agent
 from unswayed.analysis.records import Record
 from unswayed.analysis.saliency import action_map
-from unswayed.analysis.scenes import Scene, play
-from unswayed.envs.driving.weather import Climate
-from unswayed.envs.ids import is_built_in
+from unswayed.analysis.states import States, play
+from unswayed.envs.families import family_of
 from unswayed.errors import UnswayedError
 from unswayed.own_code import is_own
-from unswayed.scenery.backgrounds import Background
+from unswayed.policies.forward import forward_pass
+from unswayed.policies.policy import Policy
 from unswayed.training.threads import thread_share
 
 MOST_CONDITIONS = 4
@@ -21,10 +21,10 @@ MOST_CONDITIONS = 4
 
 @dataclass
 class Inspection:
-    scenes: dict[str, Scene] = field(default_factory=dict)
+    states: dict[str, States] = field(default_factory=dict)
     """By condition."""
     alike: list[str] = field(default_factory=list)
-    """The conditions whose scenes hold the same states."""
+    """The conditions that show the same states."""
     latents: dict[str, np.ndarray] = field(default_factory=dict)
     """By row: (states, conditions in `alike`, length)."""
     maps: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
@@ -38,46 +38,53 @@ class Inspection:
 
 
 def inspect(runs: Mapping[str, Record], env: str | None, encoder: str | None) -> Inspection:
-    """The first run that opens drives, and its conditions are the ones shown."""
-    found, frames = Inspection(), max(run.settings["frame_stack"] for run in runs.values())
+    """Returns each agent's latents and maps, for states that the first agent to open plays into."""
+    found, frames = Inspection(), max(run.setup.settings.frame_stack for run in runs.values())
     with thread_share(1):  # So that the figures do not depend on the cores.
         for row, run in runs.items():
-            own_env = None if is_built_in(run.settings["env"]) else env
-            own_encoder = encoder if is_own(run.settings["encoder.kind"]) else None
+            s = run.setup.settings
+            own_env = env if env and family_of(env) is family_of(s.env) else None
+            own_encoder = encoder if is_own(s.encoder.kind) else None
             try:
-                with Agent.load(run.folder, own_env, "cpu", encoder=own_encoder) as agent:
-                    if not found.scenes:
-                        _stage(found, agent, frames)
-                    if found.scenes:
-                        _show(found, row, agent)
+                with Agent.load(run.folder.path, own_env, "cpu", encoder=own_encoder) as agent:
+                    if not found.states:
+                        _collect(found, agent, run.setup.labels, frames)
+                    if found.states:
+                        _measure(found, row, agent.policy)
             except UnswayedError as error:
                 found.skip(row, str(error))
     return found
 
 
-def _stage(found: Inspection, agent: Agent, frames: int) -> None:
-    for condition in [agent.conditions.seen, *agent.conditions.unseen][:MOST_CONDITIONS]:
-        if getattr(condition, "env", agent.settings.env).startswith("carla/"):
-            found.skip(condition.name, "a report never connects to CARLA. Use unswayed distance.")
+def _collect(found: Inspection, agent: Agent, labels: Mapping[str, str], frames: int) -> None:
+    """Adds the states of the agent's first few conditions."""
+    conditions = agent.conditions
+    for condition in [conditions.seen, *conditions.unseen][:MOST_CONDITIONS]:
+        label = labels.get(condition.name, condition.name)
+        family = conditions.family_of(condition.env)
+        if family.exclusive():
+            found.skip(label, "a report never connects to a server. Use unswayed distance.")
             continue
-        only_looks = isinstance(condition, Background | Climate)
-        first = found.scenes[found.alike[0]] if found.alike and only_looks else None
+        only_looks = family is conditions.family and family.looks_only
+        first = found.states[found.alike[0]] if found.alike and only_looks else None
         try:
-            scene = play(agent, condition, frames, first.actions if first else None)
+            states = play(agent, condition, frames, first.actions if first else None)
         except UnswayedError as error:
-            found.skip(condition.name, str(error))
+            found.skip(label, str(error))
             continue
-        found.scenes[condition.name] = scene
-        if only_looks and (not first or np.array_equal(first.rewards, scene.rewards)):
-            found.alike.append(condition.name)
+        found.states[label] = states
+        if only_looks and (not first or np.array_equal(first.rewards, states.rewards)):
+            found.alike.append(label)
 
 
-def _show(found: Inspection, row: str, agent: Agent) -> None:
-    spec, encode = agent.spec, on_bytes(agent.networks.learner.latent, agent.plan)
-    seen = {name: spec.read(scene.inputs, spec.frame_stack) for name, scene in found.scenes.items()}
+def _measure(found: Inspection, row: str, policy: Policy) -> None:
+    """Adds this row's latents and maps."""
+    spec = policy.spec
+    encode = forward_pass(policy.learner.latent, spec, policy.plan)
+    seen = {name: spec.read(own.inputs, spec.frame_stack) for name, own in found.states.items()}
     if len(found.alike) > 1:
         found.latents[row] = np.stack([encode(seen[name]) for name in found.alike], axis=1)
     found.maps[row] = {
-        name: action_map(agent, {key: part[:1] for key, part in states.items()})
+        name: action_map(policy, {key: part[:1] for key, part in states.items()})
         for name, states in seen.items()
     }

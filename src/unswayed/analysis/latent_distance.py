@@ -21,7 +21,7 @@ class Distance:
 
     @classmethod
     def of(cls, latents: np.ndarray) -> "Distance":
-        """`latents` is (states, sceneries, length)."""
+        """Measures latents of shape (states, sceneries, length)."""
         return cls(
             *(
                 float(np.mean([pdist(x) for x in side]))
@@ -30,12 +30,12 @@ class Distance:
         )
 
     def over(self, unit: float) -> float | None:
-        """None where the unit is zero, as it is for a collapsed encoder."""
+        """Returns the raw distance over `unit`, or None if that is zero, as after a collapse."""
         return self.raw / unit if unit else None
 
 
 def draw_states(simulator: Simulator, place: Place, climate: Climate, sceneries: int) -> np.ndarray:
-    """Frames, (states, sceneries, 3, height, width). A scenery is a weather and the cars' looks."""
+    """Returns frames, (states, sceneries, 3, height, width), in varied weather and cars' looks."""
     frames = []
     for spot in range(SPOTS):
         for scenery in range(sceneries):
@@ -49,7 +49,7 @@ def draw_states(simulator: Simulator, place: Place, climate: Climate, sceneries:
 def latent_distances(
     agents: Sequence[Agent], simulator: Simulator, climate: Climate, sceneries: int
 ) -> dict[Place, list[Distance]]:
-    """Every agent encodes the same frames. A stack is one frame repeated, as the cars stand."""
+    """Returns each agent's distance at each place. The cars stand, so a stack repeats one frame."""
     distances: dict[Place, list[Distance]] = {}
     for place in get_args(Place):
         states = draw_states(simulator, place, climate, sceneries)

@@ -12,7 +12,7 @@ LIST_NAME = ".unswayed-report.json"
 
 
 def check_free(out: Path, names: Iterable[str]) -> set[str]:
-    """Refuses to write where any of these is someone else's. Gives the earlier report's files."""
+    """Returns the files of an earlier report in `out`. Refuses if any other has one of `names`."""
     earlier = _earlier(out)
     for name in names:
         path = out / name

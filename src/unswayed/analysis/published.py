@@ -6,9 +6,9 @@ from importlib.resources import files
 from math import nan
 from typing import Any, NamedTuple
 
-from unswayed.analysis.labels import preset_settings
-from unswayed.analysis.protocol import backgrounds_of, is_footage, seen_in
+from unswayed.analysis.setups import preset_values
 from unswayed.analysis.study import Block, Score
+from unswayed.scenery.backgrounds import BUILT_IN
 
 SPD_SOURCE = (
     "Published: the SPD paper's table 3, mean ± standard deviation over 3 seeds after 500,000 "
@@ -39,12 +39,12 @@ def published_beside(block: Block) -> list[Published]:
     for task, score in block.examples().items():
         if scores := _spd_scores(task, score):
             methods, source = figures()["spd"]["methods"], SPD_SOURCE
-        elif (game := procgen_game(task)) and block.tested in ("test", "full"):
+        elif (game := _procgen_game(task)) and score.logged in ("test", "full"):
             scores = [(mean, nan) for mean in game["test"]]
             methods, source = figures()["procgen"]["methods"], PROCGEN_SOURCE
         else:
             continue
-        frames = preset_settings("paper", task, "none", "sac")["frames"]
+        frames = preset_values("paper", task, "none", "sac", "conv")["frames"]
         found += [
             Published(task, method, mean, deviation, frames, source)
             for method, (mean, deviation) in zip(methods, scores, strict=True)
@@ -52,18 +52,29 @@ def published_beside(block: Block) -> list[Published]:
     return found
 
 
-def procgen_game(task: str) -> dict[str, Any]:
+def known_range(task: str) -> tuple[float, float, str] | None:
+    """Returns the returns that count as 0 and as 1, and their source, if the task has any."""
+    if game := _procgen_game(task):
+        low, high = game["range"]
+        return low, high, "Procgen's constants"
+    # lqr's returns are not bounded as the others' are.
+    if task == "demo/chase" or (task.startswith("dmc/") and not task.startswith("dmc/lqr")):
+        return 0, 1000, "the task's bounds"
+    return None
+
+
+def _procgen_game(task: str) -> dict[str, Any]:
     suite, _, game = task.partition("/")
     return figures()["procgen"]["games"].get(game, {}) if suite == "procgen" else {}
 
 
 def _spd_scores(task: str, score: Score) -> list[Any]:
     kinds = {
-        name: "video" if is_footage(background) else name.removesuffix("-grey")
-        for name, background in backgrounds_of(score.run).items()
+        name: name.removesuffix("-grey") if background.source in BUILT_IN else "video"
+        for name, background in score.run.setup.backgrounds.items()
         if not background.changes
     }
-    seen = seen_in(score.run)
+    seen = next(iter(score.run.setup.conditions))
     trained, tested = kinds.get(seen), kinds.get(score.logged)
     if not task.startswith("dmc/") or (trained == tested and seen != score.logged):
         return []

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unswayed.analysis.published import procgen_game
+from unswayed.analysis.published import known_range
 from unswayed.analysis.statistics import Estimate, iqm, probability_of_improvement
 from unswayed.analysis.study import Block, Study
 
@@ -22,7 +22,7 @@ class Rank(NamedTuple):
     runs: int
     iqm: Estimate
     improvement: Estimate | None
-    """Over the baseline, which itself has none."""
+    """The probability of beating the baseline, or None for the baseline itself."""
 
 
 class Ranking(NamedTuple):
@@ -30,7 +30,7 @@ class Ranking(NamedTuple):
     tasks: list[str]
     baseline: str
     ranks: list[Rank]
-    """The best comes first. A row that lacks one of the tasks has none."""
+    """The best comes first. A row that lacks one of the tasks is left out."""
 
 
 def scales_of(study: Study) -> dict[str, Scale]:
@@ -41,8 +41,10 @@ def scales_of(study: Study) -> dict[str, Scale]:
 
 
 def rank(block: Block, scales: dict[str, Scale], baseline: str | None) -> Ranking:
-    """On the set of tasks that brings in the most scores. The baseline is by default the first
-    row, which is the plain learner if there is one."""
+    """Ranks the rows on the set of tasks that brings in the most scores.
+
+    The baseline is by default the first row, which is the plain learner if there is one.
+    """
     all_tasks = block.tasks
     has = {row: frozenset(t for t in all_tasks if (row, t) in block.cells) for row in block.rows}
     worth = {
@@ -70,10 +72,5 @@ def rank(block: Block, scales: dict[str, Scale], baseline: str | None) -> Rankin
 
 
 def _scale(task: str, finals: list[float]) -> Scale:
-    if game := procgen_game(task):
-        low, high = game["range"]
-        return Scale(low, high, "Procgen's constants")
-    # lqr's returns are not bounded as the others' are.
-    if task == "demo/chase" or (task.startswith("dmc/") and not task.startswith("dmc/lqr")):
-        return Scale(0, 1000, "the task's bounds")
-    return Scale(min(finals), max(finals), "this report's lowest and highest")
+    found = min(finals), max(finals), "this report's lowest and highest"
+    return Scale(*(known_range(task) or found))

@@ -58,7 +58,7 @@ def write_report(
 def _inside_agents(
     study: Study, request: Request, baseline: str | None, data: dict[str, str]
 ) -> Section:
-    """Adds its CSV to `data`."""
+    """Returns the section on latents and pixels, and adds its CSV file to `data`."""
     chosen, note = choose(study, request, baseline)
     section = Section("Inside the agents", [note])
     if not chosen:

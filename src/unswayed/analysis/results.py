@@ -7,17 +7,17 @@ from math import isnan
 
 import numpy as np
 
-from unswayed.analysis.labels import changes_of, shown
-from unswayed.analysis.protocol import trained_on
+from unswayed.analysis.labels import shown
 from unswayed.analysis.published import published_beside
 from unswayed.analysis.ranking import Ranking, Scale
-from unswayed.analysis.records import Record
+from unswayed.analysis.records import Record, setups_of
 from unswayed.analysis.statistics import Estimate, deviation
 from unswayed.analysis.study import ADAPTED_MARK, Block, Study
 from unswayed.analysis.tables import Cell, Table, cells
 
 SPREAD = "Mean ± standard deviation over runs, and their number."
 ADAPTED = " An adapted row goes on learning during each episode, so it is not zero-shot."
+SEEN_BEFORE = ", seen before"
 ABSENT = Cell("-")
 
 
@@ -28,7 +28,7 @@ def file_name(kind: str, block: Block) -> str:
 
 def returns_table(block: Block) -> Table:
     tasks, published = block.tasks, published_beside(block)
-    budgets = (f"{score.run.settings['frames']:,}" for score in block.examples().values())
+    budgets = (f"{score.run.setup.settings.frames:,}" for score in block.examples().values())
     lines = [cells("frames", *budgets), *_summaries(block, block.finals, mark_best=True)]
     theirs = {"frames": {p.task: f"{p.frames:,}" for p in published}} if published else {}
     for p in published:
@@ -42,7 +42,7 @@ def returns_table(block: Block) -> Table:
         ]
     note = f"Return at the final checkpoint. {SPREAD} The highest measured mean is bold."
     note += ADAPTED if any(row.endswith(ADAPTED_MARK) for row in block.rows) else ""
-    note = " ".join([note, *dict.fromkeys(p.source for p in published)])
+    note = " ".join([note + _seen_before_note(block), *dict.fromkeys(p.source for p in published)])
     return Table(file_name("returns", block), block.title, note, lines)
 
 
@@ -50,7 +50,7 @@ def gaps_table(study: Study, block: Block) -> Table:
     lines = _summaries(block, lambda row, task: study.gaps(block, row, task), mark_best=False)
     note = (
         f"Each run's final return on {block.trained}, less that on {block.tested}. {SPREAD} "
-        "A run that learnt nothing has no gap either."
+        f"A run that learnt nothing has no gap either.{_seen_before_note(block)}"
     )
     lines = (
         _across(block, lines) if _fits_across(block) else [cells("method", *block.tasks), *lines]
@@ -75,17 +75,17 @@ def ranking_table(ranking: Ranking) -> Table:
         note += f" Not ranked, for want of a task: {'; '.join(unranked)}."
     if unused := [task for task in block.tasks if task not in tasks]:
         note += f" Not counted, as too few rows have it: {', '.join(unused)}."
-    return Table(file_name("ranking", block), block.title, note, lines)
+    return Table(file_name("ranking", block), block.title, note + _seen_before_note(block), lines)
 
 
 def tasks_table(study: Study, scales: dict[str, Scale]) -> Table:
     groups: dict[tuple[str, str, str], list[Record]] = defaultdict(list)
     for run in study.runs:
-        groups[run.settings["env"], trained_on(run), run.settings["preset"]].append(run)
+        groups[run.setup.task, run.setup.trained_on, run.setup.settings.preset].append(run)
     header = ("task", "trained on", "preset", "changed in every run", "normalised from")
     lines = [cells(*header, "runs", "frames", "episodes")]
     for (task, trained, preset), runs in sorted(groups.items()):
-        shared = set.intersection(*(set(changes_of(run).items()) for run in runs))
+        shared = set.intersection(*(set(setup.changes().items()) for setup in setups_of(runs)))
         low, high, source = scales[task]
         lines.append(
             cells(
@@ -95,8 +95,8 @@ def tasks_table(study: Study, scales: dict[str, Scale]) -> Table:
                 ", ".join(sorted(f"{key}={shown(value)}" for key, value in shared)) or "-",
                 f"{low:.4g} to {high:.4g}, {source}",
                 len(runs),
-                f"{runs[0].settings['frames']:,}",
-                ", ".join(map(str, sorted({run.episodes for run in runs}))),
+                f"{runs[0].setup.settings.frames:,}",
+                ", ".join(map(str, sorted({run.setup.settings.eval_episodes for run in runs}))),
             )
         )
     note = "A run's score is its mean return over the episodes of its last evaluation."
@@ -110,10 +110,16 @@ def left_out_table(study: Study) -> Table:
     return Table("left-out", "Runs left out", "They count in no table or figure.", lines, 2)
 
 
+def _seen_before_note(block: Block) -> str:
+    marked = (row for row, task in block.cells if block.seen_before(row, task))
+    rows = "; ".join(dict.fromkeys(marked))
+    return rows and f" These rows started from a run that had seen {block.tested} before: {rows}."
+
+
 def _summaries(
     block: Block, values_of: Callable[[str, str], np.ndarray], mark_best: bool
 ) -> list[list[Cell]]:
-    """A line for each row, with a cell for each task."""
+    """Returns a line for each row, with a cell for each task."""
     rows = block.rows
     lines = [cells(row) for row in rows]
     for task in block.tasks:
@@ -126,6 +132,7 @@ def _summaries(
                 line.append(ABSENT)
             else:
                 text = f"{_plus_minus(own.mean(), float(deviation(own)), digits)} ({len(own)})"
+                text += SEEN_BEFORE if block.seen_before(row, task) else ""
                 line.append(Cell(text, "best" if own.mean() == best else ""))
     return lines
 
@@ -142,7 +149,7 @@ def _across(block: Block, lines: list[list[Cell]]) -> list[list[Cell]]:
 def _with_published_lines(
     lines: list[list[Cell]], theirs: dict[str, dict[str, str]]
 ) -> list[list[Cell]]:
-    """Under each task's line, its published one. A method that was not run gets a column."""
+    """Adds the published line under each task's, and a column for each method that was not run."""
     head, *body = lines
     by_name = {name.lower(): texts for name, texts in theirs.items()}
     names = [cell.text.removesuffix(ADAPTED_MARK) for cell in head[1:]]

@@ -6,26 +6,27 @@ import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
 
-from unswayed.agent import Agent
 from unswayed.learners.ppo import PPO
 from unswayed.nn.observations import Observation
+from unswayed.policies.forward import forward_pass
+from unswayed.policies.policy import Policy
 
 PATCHES = 144
 
 
-def action_map(agent: Agent, state: Observation) -> np.ndarray:
-    """For each patch of the first camera, how far the action moves when that patch is blurred.
+def action_map(policy: Policy, state: Observation) -> np.ndarray:
+    """Returns how far the action moves when each patch of the first camera is blurred.
 
     `state` is a batch of one. Actions are in [-1, 1], or are the chances of each discrete one.
     """
-    learner, camera = agent.networks.learner, next(iter(agent.spec.cameras))
+    learner, camera = policy.learner, next(iter(policy.spec.cameras))
 
     def decide(observation: Observation) -> Any:
-        if isinstance(learner, PPO) and agent.spec.discrete:  # The likeliest would seldom change.
-            return learner.heads(learner.encoder(observation), observation)[0][0].exp()
+        if isinstance(learner, PPO) and policy.spec.discrete:  # The likeliest would seldom change.
+            return learner.policy(learner.latent(observation), observation)[0].exp()
         return learner.act(observation, deterministic=True)
 
-    act = on_bytes(decide, agent.plan)
+    act = forward_pass(decide, policy.spec, policy.plan)
     sharp = state[camera][0].numpy().astype(np.float32)
     height, width = sharp.shape[1:]
     side = max(1.0, (height * width / PATCHES) ** 0.5)
@@ -40,7 +41,7 @@ def action_map(agent: Agent, state: Observation) -> np.ndarray:
 
 
 def _bumps(length: int, side: float) -> np.ndarray:
-    """Along one axis, a Gaussian of height 1 about the centre of each patch."""
+    """Returns a Gaussian of height 1 about the centre of each patch along one axis."""
     count = max(1, round(length / side))
     centres = (np.arange(count)[:, None] + 0.5) * length / count
     return np.exp(-(((np.arange(length) + 0.5 - centres) / side) ** 2), dtype=np.float32)

@@ -20,8 +20,8 @@ def sheets(study: Study, rankings: Sequence[Ranking]) -> dict[str, str]:
     for block, row, task in study.cells():
         key, cell = (block.trained, block.tested, row, task), block.cells[row, task]
         for seed, score in sorted(cell.items()):
-            run = score.run
-            scores.append((*key, seed, run.name, run.settings["frames"], run.episodes, score.final))
+            run, s = score.run, score.run.setup.settings
+            scores.append((*key, seed, run.name, s.frames, s.eval_episodes, score.final))
         finals, gaps = block.finals(row, task), study.gaps(block, row, task)
         gap = (nan, nan) if block.seen else (gaps.mean(), float(deviation(gaps)))
         returns.append((*key, len(cell), finals.mean(), float(deviation(finals)), *gap))

@@ -8,9 +8,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from unswayed.analysis.curves import Curve, training_curve
 from unswayed.analysis.labels import label_runs
-from unswayed.analysis.protocol import condition_name, refuse_mixed, trained_on
-from unswayed.analysis.records import Curve, Record, read_runs, training_curve
+from unswayed.analysis.records import Record, read_runs
+from unswayed.errors import UnswayedError
 
 ADAPTED_MARK = " (adapted)"
 
@@ -59,22 +60,26 @@ class Block:
         return sorted({task for _, task in self.cells})
 
     def finals(self, row: str, task: str) -> np.ndarray:
-        """In the order of the seeds."""
+        """Returns the final returns of a cell's runs, in the order of their seeds."""
         return np.array([score.final for _, score in sorted(self.cells[row, task].items())])
 
     def curves(self, row: str, task: str) -> Curve:
-        """With a line of returns for each seed."""
+        """Returns frames, and the evaluation returns at them, (seeds, frames)."""
         scores = [score for _, score in sorted(self.cells[row, task].items())]
         return _aligned([score.curve for score in scores], scores[0].run)
 
     def training_curves(self, row: str, task: str) -> Curve | None:
-        """The same for the episodes of training, if every run has its train.csv."""
+        """Returns the same for the episodes of training, or None if a run lacks its train.csv."""
         runs = [score.run for _, score in sorted(self.cells[row, task].items())]
-        curves = [curve for run in runs if (curve := training_curve(run))]
+        curves = [curve for run in runs if (curve := training_curve(run.folder))]
         return _aligned(curves, runs[0]) if len(curves) == len(runs) else None
 
+    def seen_before(self, row: str, task: str) -> bool:
+        """Whether any of a cell's runs started from one that had trained on the test condition."""
+        return any(own.logged in own.run.seen_before for own in self.cells[row, task].values())
+
     def examples(self) -> dict[str, Score]:
-        """A score of each task, for what all of the task's runs share."""
+        """Returns one score for each task, from which to read what all of its runs share."""
         found = {task: next(iter(cell.values())) for (_, task), cell in self.cells.items()}
         return dict(sorted(found.items()))
 
@@ -89,16 +94,16 @@ class Study:
     @classmethod
     def of(cls, folders: Sequence[Path]) -> Self:
         records, left_out = read_runs(folders)
-        refuse_mixed(records)
+        _refuse_mixed(records)
         rows: dict[str, list[Record]] = defaultdict(list)
         blocks: dict[tuple[str, str], Block] = {}
         for label, runs in label_runs(records).items():
             for run in runs:
                 row = label + ADAPTED_MARK if run.adapted else label
-                trained, task, seed = trained_on(run), run.settings["env"], run.settings["seed"]
+                trained, task, seed = run.setup.trained_on, run.setup.task, run.seed
                 counted = []
                 for logged in run.curves:
-                    key = trained, condition_name(run, logged)
+                    key = trained, run.setup.labels[logged]
                     cell = blocks.setdefault(key, Block(*key)).cells.setdefault((row, task), {})
                     counted.append(cell.setdefault(seed, Score(run, logged)).run)
                 if run in counted:
@@ -117,19 +122,37 @@ class Study:
         return sorted({task for block in self.blocks for task in block.tasks})
 
     def cells(self) -> Iterator[tuple[Block, str, str]]:
-        """Each block, with each row and task that it has scores for."""
+        """Yields each block, with each row and task that it has scores for."""
         return ((block, *key) for block in self.blocks for key in sorted(block.cells))
 
     def gaps(self, block: Block, row: str, task: str) -> np.ndarray:
-        """For each run, its return in the scenery of training less that in this block's."""
+        """Returns each run's return in the scenery of training less that in this block's."""
         seen = next(b for b in self.blocks if b.seen and b.trained == block.trained).cells[
             row, task
         ]
         return np.array([seen[s].final - own.final for s, own in block.cells[row, task].items()])
 
 
+def _refuse_mixed(records: Sequence[Record]) -> None:
+    """Refuses runs of one task and training scenery whose scores cannot be compared."""
+    firsts: dict[tuple[str, str], Record] = {}
+    for run in records:
+        first = firsts.setdefault((run.setup.task, run.setup.trained_on), run)
+        differences = [
+            f"{key} is {theirs} in {first.name} and {ours} in {run.name}"
+            for key, ours in run.setup.protocol.items()
+            if (theirs := first.setup.protocol[key]) != ours
+        ]
+        if differences:
+            raise UnswayedError(
+                f"these runs of {run.setup.task} follow different protocols, so their scores "
+                f"cannot be compared: {'; '.join(differences)}. Make a report of each kind."
+            )
+
+
 def _aligned(curves: Sequence[Curve], run: Record) -> Curve:
-    """Frames, and each run's returns at them. Runs are evaluated a few frames apart."""
-    curves = [(np.minimum(frames, run.settings["frames"]), returns) for frames, returns in curves]
+    """Interpolates the curves at shared frames, since runs are evaluated a few frames apart."""
+    budget = run.setup.settings.frames
+    curves = [(np.minimum(frames, budget), returns) for frames, returns in curves]
     frames = np.unique(min((frames for frames, _ in curves), key=len))
     return frames, np.array([np.interp(frames, *curve) for curve in curves])

@@ -30,13 +30,13 @@ class Cell(NamedTuple):
 @dataclass(frozen=True)
 class Table:
     name: str
-    """Of its files."""
+    """The name of its files."""
     title: str
     note: str
     lines: Sequence[Sequence[Cell]]
     """The header comes first."""
     text_columns: int = 1
-    """Those that follow hold numbers."""
+    """How many columns hold text. Those after them hold numbers."""
 
     def markdown(self) -> str:
         marks = {"best": "**", "published": "*"}
@@ -52,7 +52,7 @@ class Table:
         return f"{body}\n{as_markdown(self.note)}\n"
 
     def latex(self) -> str:
-        """Needs graphicx, to shrink a table that is wider than the text."""
+        """Returns LaTeX that needs graphicx, to shrink a table that is wider than the text."""
         marks = {"best": r"\textbf{%s}", "published": r"\textit{%s}"}
         head, *body = (
             " & ".join(marks.get(kind, "%s") % as_latex(text) for text, kind in line) + r" \\"

@@ -1,6 +1,5 @@
 """Synthetic runs, and the report on them that is timed."""
 
-import json
 from itertools import count, islice, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from unswayed.analysis.labels import preset_settings
 from unswayed.bench.timing import Measured
 from unswayed.bench.whole_runs import in_new_folders
+from unswayed.envs.families import settings_for
+from unswayed.runs.folder import RunFolder, Status
+from unswayed.runs.header import Config
+from unswayed.settings.fields import nested
 
 TASKS = (
     *("cheetah-run", "walker-walk", "finger-spin", "hopper-hop", "reacher-easy"),
@@ -20,31 +22,38 @@ METHODS = ("none", "drq", "curl", "soda", "pad", "spd")
 EVALUATIONS = 20
 
 
-def write_run(folder: Path, settings: dict[str, Any], returns: dict[str, np.ndarray]) -> None:
-    """Just the two files that a report needs. `settings` are dotted changes to a preset, and
-    `returns` are (evaluations, episodes) for each condition."""
-    named = {"preset": "quick", "env": "demo/chase", "method": "spd", "learner": "sac"} | settings
-    flat = preset_settings(*(named[key] for key in ("preset", "env", "method", "learner"))) | named
-    nested: dict[str, Any] = {}
-    for key, value in flat.items():
-        group, _, name = key.rpartition(".")
-        (nested.setdefault(group, {}) if group else nested)[name] = value
-    folder.mkdir(parents=True)
-    (folder / "config.json").write_text(json.dumps({"settings": nested}), "utf-8")
-    adapted = "1" if flat["method"] == "pad" else ""
+def write_run(
+    path: Path,
+    settings: dict[str, Any],
+    returns: dict[str, np.ndarray],
+    footage: dict[str, str] | None = None,
+) -> RunFolder:
+    """Writes just the files that a report needs.
+
+    `settings` are dotted changes to a preset, `returns` are (evaluations, episodes) for each
+    condition, and `footage` holds digests by path.
+    """
+    episodes = next(iter(returns.values())).shape[1]
+    s, folder = settings_for(nested(settings), {"eval_episodes": episodes}), RunFolder(path)
+    path.mkdir(parents=True)
+    folder.write_config(Config(s, footage or {}))
+    adapted = "1" if s.method == "pad" else ""
     lines = [
-        f'{flat["frames"] * (time + 1) // len(values)},"{name}",{episode},{value},{adapted}\n'
+        f'{s.frames * (time + 1) // len(values)},"{name}",{episode},{adapted},{value}\n'
         for name, values in returns.items()
         for (time, episode), value in np.ndenumerate(values)
     ]
-    text = "".join(["frames,condition,episode,return,adapted\n", *lines])
-    (folder / "eval.csv").write_text(text, "utf-8")
+    text = "".join(["frames,condition,episode,adapted,return\n", *lines])
+    folder.eval_log.write_text(text, "utf-8")
+    means = {name: float(values[-1].mean()) for name, values in returns.items()}
+    folder.write_status(Status(finished=True, updates=s.frames, returns=means))
+    return folder
 
 
-def write_runs(folder: Path, runs: int, trained: Path | None = None) -> None:
-    """The SPD paper's grid, with as many seeds as it takes. The returns are made up.
+def write_runs(folder: Path, runs: int, clips: Path | None = None, preset: str = "quick") -> None:
+    """Writes the SPD paper's grid, with as many seeds as it takes. The returns are made up.
 
-    Given a `trained` run on `simple` and `photos`, each run links to its checkpoint and clips.
+    Each run links to the `clips` of a run on `simple` and `photos`, if its folder is given.
     """
     rng = np.random.default_rng(0)
     grid = ((seed, *pair) for seed in count() for pair in product(TASKS, METHODS))
@@ -52,21 +61,26 @@ def write_runs(folder: Path, runs: int, trained: Path | None = None) -> None:
     for seed, task, method in islice(grid, runs):
         top = 200 + 120 * METHODS.index(method) + rng.normal(0, 50)
         seen = top * (1 - np.exp(-4 * progress)) + rng.normal(0, 40, (EVALUATIONS, 10))
-        settings = {"env": f"dmc/{task}", "method": method, "seed": seed}
+        settings = {"env": f"dmc/{task}", "method": method, "seed": seed, "preset": preset}
         run = folder / f"{task}-{method}-seed{seed}"
         returns = {"simple": seen, "photos": seen * rng.uniform(0.6, 1)}
         write_run(run, settings | {"test_background": ["photos"]}, returns)
-        for file in [*trained.glob("*.safetensors"), *trained.glob("*.mp4")] if trained else []:
+        for file in clips.glob("*.mp4") if clips else ():
             (run / file.name).symlink_to(file.absolute())
 
 
 def timed(runs: int, with_checkpoints: bool, rounds: int) -> Measured:
-    """The whole command, with its imports. The checkpoints are of the paper's size."""
+    """Times the whole command, with its imports. The checkpoints are of the paper's size."""
     from unswayed.agent import Agent
 
     with TemporaryDirectory() as name:
-        trained = Path(name, "trained") if with_checkpoints else None
-        if trained:
+        folder, trained = Path(name, "runs"), Path(name, "trained")
+        if with_checkpoints:
             Agent("dmc/cheetah-run", preset="paper", frames=8, eval_episodes=1, out=trained).learn()
-        write_runs(folder := Path(name, "runs"), runs, trained)
+        write_runs(folder, runs, trained, "paper" if with_checkpoints else "quick")
+        # A checkpoint says which run it is, so each of those that a report opens needs its own.
+        for run in map(RunFolder, folder.glob(f"{TASKS[0]}-*-seed0") if with_checkpoints else ()):
+            if config := run.config():
+                with Agent(**config.settings.model_dump()) as agent:
+                    agent.save_policy(run.policy)
         return in_new_folders(["-m", "unswayed", "report", str(folder), "--out", "report"], rounds)

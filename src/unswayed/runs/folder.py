@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
 
 from unswayed.envs.families import family_of
 from unswayed.errors import UnswayedError
@@ -32,6 +33,11 @@ class Status:
     updates: int | None = None
     returns: dict[str, float] | None = None
     """The mean return in each condition of the last evaluation."""
+    exposure: dict[str, str] | None = None
+    """How much of each condition training saw, as `Conditions.exposure` gives it."""
+
+
+_STATUS = TypeAdapter(Status)
 
 
 class RunFolder:
@@ -59,7 +65,7 @@ class RunFolder:
         """Pass its `config` if you have read that already."""
         if self.status_file.exists():
             with suppress(*UNREADABLE):
-                return Status(**json.loads(self.status_file.read_text("utf-8-sig")))
+                return _STATUS.validate_json(self.status_file.read_text("utf-8-sig"))
         if not (config := config or self.config()):
             return Status(finished=False)
         log = self.eval_log if config.settings.eval_episodes else self.train_log

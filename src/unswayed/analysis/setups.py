@@ -1,0 +1,82 @@
+"""What a report needs to know about a run's settings, worked out once for all of its seeds."""
+
+import re
+from functools import cache
+from typing import Any
+
+from unswayed.envs.conditions import Conditions, read_by_envs
+from unswayed.envs.families import settings_for
+from unswayed.envs.family import BackgroundFamily
+from unswayed.runs.header import Config
+from unswayed.settings.envs import BackgroundSettings
+from unswayed.settings.fields import Settings, flatten
+from unswayed.settings.resolution import idle_settings
+from unswayed.settings.section import Role, Section
+
+NOT_OF_A_ROW = {
+    *Settings.names(Role.IDENTITY | Role.MACHINE | Role.SCENERY | Role.MONITORING),
+    *BackgroundSettings.model_fields,
+    "learner",
+}
+
+
+class Setup:
+    """The settings of runs that differ only in their seed. Making it opens no env and no footage.
+
+    Attributes:
+        task: The env's id, without the folders that depend on the machine.
+        conditions: Each condition by its name in eval.csv. That of training comes first.
+        backgrounds: The background of each condition that has one, by the same names.
+        protocol: The settings that runs must share for their scores to be compared.
+        values: By dotted name, the other settings that could change what is learnt.
+        labels: What the report calls each condition. `label_conditions` fills it in.
+    """
+
+    def __init__(self, config: Config) -> None:
+        found = Conditions(config.settings)
+        s, family = found.settings, found.family
+        self.settings, self.footage, self.task = s, config.footage, portable(s.env)
+        self.conditions = {each.name: each for each in (found.seen, *found.unseen)}
+        self.backgrounds = {
+            name: family.background(each.scenery)
+            for name, each in self.conditions.items()
+            if each.env == s.env and isinstance(family, BackgroundFamily)
+        }
+        idle = idle_settings(s, read_by_envs(s))
+        shared = {*Settings.names(Role.PROTOCOL), *family.protocol}
+        self.protocol = {n: None if n in idle else getattr(s, n) for n in sorted(shared)}
+        self._usual = preset_values(s.preset, s.env, s.method, s.learner, s.encoder.kind)
+        # Another method's or learner's group is left out, so its values are never compared.
+        unread = {name for name, group in s if isinstance(group, Section) and name in idle}
+        self.values = {
+            name: self._usual.get(name) if name in idle else value
+            for name, value in flatten(s.model_dump(exclude=NOT_OF_A_ROW | shared | unread)).items()
+        }
+        if s.start_from:  # The seed of a starting point does not make it another experiment.
+            noise = r"[-_/,]?seed[-_=]?\d+|/(checkpoint|policy)\.safetensors$"
+            self.values["start_from"] = re.sub(noise, "", s.start_from)
+        self.labels: dict[str, str] = {}
+
+    @property
+    def trained_on(self) -> str:
+        """The label of the condition of training."""
+        return next(iter(self.labels.values()))
+
+    def changes(self) -> dict[str, Any]:
+        """Returns those of its `values` that differ from its preset's."""
+        return {key: value for key, value in self.values.items() if value != self._usual.get(key)}
+
+
+def portable(env: str) -> str:
+    """Returns an env's id with at most one folder of its file's absolute path."""
+    return re.sub(r"^/[^:(]*/(?=[^/:(]*/)", "", env)
+
+
+@cache
+def preset_values(preset: str, env: str, method: str, learner: str, encoder: str) -> dict[str, Any]:
+    """Returns a preset's settings by dotted name. Another kind of encoder counts as a change."""
+    named = {"preset": preset, "env": env, "method": method, "learner": learner}
+    plain = settings_for(named)
+    kind = plain.encoder.kind
+    usual = plain if kind == encoder else settings_for(named, {"encoder": {"kind": encoder}})
+    return flatten(usual.model_dump()) | {"encoder.kind": kind}
