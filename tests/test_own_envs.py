@@ -26,7 +26,7 @@ from unswayed import Agent, UnswayedError
 from unswayed.cli import main
 from unswayed.cli.train import parse
 from unswayed.envs.ids import EnvId
-from unswayed.envs.parts import Input
+from unswayed.envs.parts import Part
 from unswayed.nn.frames import to_bytes
 from unswayed.training.stepper import Stepper
 
@@ -115,7 +115,7 @@ def test_a_picture_is_the_same_in_any_form(layout, dtype, low, high):
 def test_scaling_gives_the_bytes_of_adaptive_pooling(sides):
     frames = torch.randint(0, 256, (2, 1, 3, *sides[:2]), dtype=torch.uint8)
     expected = F.adaptive_avg_pool2d(frames[:, 0].float(), sides[2:]).round().byte()
-    camera = Input("image", [3, *sides[:2]], "uint8", "first")
+    camera = Part("image", [3, *sides[:2]], "uint8", "first")
     assert torch.equal(to_bytes(frames, camera, sides[2:]), expected)
 
 
@@ -239,7 +239,7 @@ def test_what_is_unclear_is_refused_with_a_fix_that_works(env, cause, fix, tmp_p
         (TwoButtons, {"learner": "sac"}, "Use --learner ppo"),
         (Showing, {"background": "simple"}, "gives no info"),
         (Showing, {"test_background": "simple", "eval_episodes": 1}, "gives no info"),
-        (partial(Masked, size=(6, 6)), {"background": "simple"}, "its height and width"),
+        (partial(Masked, size=(6, 6)), {"background": "simple"}, "must match its camera"),
         (Masked, {"background": "none+lighting"}, "needs demo/chase"),
         (SyncVectorEnv([Showing]), {"action_repeat": 2}, "inside a vector env"),
         (Showing, {"test_env": Beacon, "eval_episodes": 1}, "Beacon does not fit.*its actions"),
@@ -277,7 +277,7 @@ def test_repeating_adds_up_rewards_and_stops_at_an_episodes_end():
 
 
 def test_an_endless_episode_is_cut(monkeypatch):
-    monkeypatch.setattr("unswayed.runs.own_envs.EVAL_STEPS", 9)
+    monkeypatch.setattr("unswayed.envs.own.family.EVAL_STEPS", 9)
     endless = partial(Showing, length=None)
     result = tiny_agent(endless).evaluate(episodes=2)
     assert (result.returns, result.summaries) == ([9, 9], [{"cut": 1}] * 2)
@@ -290,33 +290,32 @@ def test_an_endless_episode_is_cut(monkeypatch):
     ]
 
 
-def test_an_instance_with_no_copy_is_shared_and_its_cut_episodes_counted():
+def test_an_instance_with_no_copy_is_refused_only_if_several_are_asked_for():
     env = Showing()
     env.connection = threading.Lock()
-    agent = tiny_agent(env, eval_episodes=2, eval_every=6).learn(10)
-    assert [row["return"] for row in agent.history["eval"]] == [4] * 4
-    assert agent.history["train"][-1]["cut_episodes"] == 1
+    agent = tiny_agent(env, eval_episodes=2, eval_every=6, frames=10).learn()
+    assert [(row["frames"], row["return"]) for row in agent.history["eval"][::2]] == [(8, 4), (10, 4)]
     with pytest.raises(UnswayedError, match="num_envs=1"):
         tiny_agent(env, num_envs=2)
 
 
 def test_a_vector_env_in_other_processes_outlives_evaluation():
     with closing(gym.vector.AsyncVectorEnv([Painter], context="fork")) as vector:
-        with tiny_agent(vector, eval_episodes=1, eval_every=3) as agent:
-            assert [row["return"] for row in agent.learn(6).history["eval"]] == [15, 15]
+        with tiny_agent(vector, eval_episodes=1, eval_every=3, frames=6) as agent:
+            assert [row["return"] for row in agent.learn().history["eval"]] == [15, 15]
         assert not vector.closed
 
 
 def test_flags_by_key_add_up():
-    settings, _ = parse(
-        ["--value-range", "a", "-1", "1", "--seed", "2", "--value-range", "b", "0", "5"]
-    )
+    flags = "--value-range a -1 1 --learner sac --value-range b 0 5 --env Rig-v0"
+    settings, _ = parse(flags.split())
     assert settings.value_range == {"a": (-1, 1), "b": (0, 5)}
 
 
 def test_a_vector_instance_learns_as_its_envs_do():
     vector = SyncVectorEnv([Beacon] * 2, autoreset_mode=AutoresetMode.SAME_STEP)
-    evaluated = tiny_agent(vector, method="none", eval_episodes=1, eval_every=10).learn(26)
+    evaluated = tiny_agent(vector, method="none", eval_episodes=1, eval_every=10, eval_envs=1)
+    evaluated.learn(26)
     assert_same_weights(evaluated, tiny_agent(Beacon, method="none", num_envs=2).learn(26))
 
 
@@ -339,7 +338,7 @@ def test_other_envs_are_test_conditions():
         "long": partial(Showing, length=7),
         "big": Showing(spaces.Box(0, 255, (3, 24, 24), np.uint8)),
     }
-    agent = tiny_agent(Showing, test_env=tests, eval_episodes=1).learn(2)
+    agent = tiny_agent(Showing, test_env=tests, eval_episodes=1, frames=2).learn()
     scores = {row["condition"]: row["return"] for row in agent.history["eval"]}
     assert scores == {"none": 4, "long": 7, "big": 4}
     assert agent.remarks == {"none": "seen", "long": "unseen", "big": "unseen"}

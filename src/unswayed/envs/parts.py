@@ -1,7 +1,7 @@
 """The parts of an env's observation: their names, and what each is taken to be."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -16,6 +16,8 @@ ONLY_CAMERA, ONLY_READINGS, RENDER = "pixels", "state", "render"
 HUGE = 1e30
 """Bounds past this stand for none: many envs give the largest float."""
 MOST_READINGS = 65_536
+LEAST_IMAGE_SIDE = 8
+"""A table with a shorter side is not clearly an image."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Part:
 
 
 def leaves(nest: Any, bare: str = ONLY_CAMERA, path: str = "") -> dict[str, Any]:
-    """The parts of a space or an observation, by names such as `arm/joints` or `cameras/0`."""
+    """Returns the parts of a space or an observation, by names such as `arm/joints`."""
     if not isinstance(nest, Mapping | tuple | spaces.Tuple):
         return {path or bare: nest}
     found: dict[str, Any] = {}
@@ -74,7 +76,23 @@ def leaves(nest: Any, bare: str = ONLY_CAMERA, path: str = "") -> dict[str, Any]
     return found
 
 
+def is_under(name: str, keys: Iterable[str]) -> bool:
+    """Whether a part is one of these keys, or is nested under one."""
+    return any(f"{name}/".startswith(f"{key}/") for key in keys)
+
+
+def is_readings(space: Space[Any], read_as: ReadAs | None = None) -> bool:
+    """Whether a part is no image: it is flat, or a small table with no bounds, such as a pose."""
+    shape = space.shape or ()
+    if read_as:
+        return read_as == "vector"
+    if isinstance(space, spaces.Box) and len(shape) == 2 and min(shape) < LEAST_IMAGE_SIDE:
+        return float(space.low.max()) <= -HUGE
+    return len(shape) < 2
+
+
 def bare_name(space: Space[Any]) -> str:
+    """Returns the name of an observation that has only one part."""
     return ONLY_CAMERA if len(space.shape or ()) > 1 else ONLY_READINGS
 
 
@@ -84,14 +102,14 @@ def describe(
     read_as: ReadAs | None = None,
     value_range: tuple[float, float] | None = None,
 ) -> Part:
-    """Refuses a space that could be read in several ways, naming the setting that decides."""
+    """Returns what a part is, or refuses an unclear one and names the setting that decides."""
     shape, dtype = list(space.shape or ()), str(space.dtype)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and read_as is None:
         ends = space.start + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
         found = Part("category", shape, dtype, None, int(np.min(space.start)), int(np.max(ends)))
     elif not isinstance(space, spaces.Box | spaces.MultiBinary | spaces.Discrete):
         raise _refusal(name, space, "is neither an image nor numbers")
-    elif read_as == "vector" or (len(shape) < 2 and read_as is None):
+    elif is_readings(space, read_as):
         found = Part("vector", shape, dtype)
     else:
         return _camera(name, space, read_as, value_range)
@@ -136,7 +154,7 @@ def _channels(
 ) -> Literal["first", "last"] | None:
     shape, flag = space.shape or (), f"--read-as {shlex.quote(name)}"
     if len(shape) == 2 and read_as not in ("channels-first", "channels-last"):
-        if read_as is None and min(shape) < 8 and space.dtype != np.uint8:
+        if read_as is None and min(shape) < LEAST_IMAGE_SIDE and space.dtype != np.uint8:
             fix = f"Say which: {flag} vector, grey or depth."
             raise _refusal(name, space, "may be a table of readings or a small image", fix)
         return None

@@ -7,6 +7,8 @@ from unswayed.nn.observations import Observation, Spec
 
 LIMIT = 10
 """Deviations at which a reading is clipped."""
+LEAST_DEVIATION, LEAST_SHARE = 1e-12, 1e-6
+"""A reading that varies by less, or by less than this share of its mean, counts as constant."""
 
 
 class Normaliser(nn.Module):
@@ -40,10 +42,11 @@ class Normaliser(nn.Module):
         self.moments[1] = (1 - share) * (self.moments[1] + share * gap.square()) + share * variance
 
     def publish(self) -> None:
-        mean, variance = self.moments
+        """Scales by all that has been observed. A constant reading is only centred."""
+        mean, deviation = self.moments[0], self.moments[1].sqrt()
+        varies = deviation > LEAST_DEVIATION + LEAST_SHARE * mean.abs()
         self.mean.copy_(mean)
-        # A reading that has never changed is left at its own scale.
-        self.scale.copy_(torch.where(variance > (1e-6 * mean).square(), variance.rsqrt(), 1))
+        self.scale.copy_(torch.where(varies, 1 / deviation, 1))
 
 
 class Readings(nn.Module):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from unswayed.envs.parts import HUGE, Part
+from unswayed.envs.parts import HUGE, Part, is_under
 from unswayed.envs.protocol import Envs
-from unswayed.errors import UnswayedError
+from unswayed.errors import UnswayedError, unknown
 from unswayed.nn.observations import CRITIC, POLICY, Spec
 from unswayed.settings.fields import Settings
 
@@ -19,12 +19,16 @@ WIDEST = 8
 
 
 def spec_of(envs: Envs, s: Settings) -> Spec:
+    """Returns the spec of an agent that is to train on these envs."""
     inputs = envs.parts
     least = _least_side(s) if envs.fixed_size else 1
     cameras = {n: _scaled(f.size, s.frame_size, least) for n, f in inputs.items() if f.is_camera}
     vectors = {name: form.length for name, form in inputs.items() if not form.is_camera}
     actions = _actions(envs.single_action_space, s.action_range)
-    hidden = [n for n in inputs if any(f"{n}/".startswith(f"{key}/") for key in s.privileged)]
+    for key in s.privileged:
+        if not any(is_under(name, [key]) for name in inputs):
+            raise unknown("privileged key", key, list(inputs))
+    hidden = [name for name in inputs if is_under(name, s.privileged)]
     if pictures := [name for name in hidden if name in cameras]:
         raise UnswayedError(f"privileged takes readings, and {pictures[0]!r} is a camera")
     groups = {POLICY: [name for name in inputs if name not in hidden], CRITIC: list(inputs)}

@@ -1,17 +1,17 @@
 """Several envs of the user's as one batch, or the one that training and evaluation share."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from unswayed.envs.own import boundary
 from unswayed.envs.own.choice import Choice
 from unswayed.envs.own.failures import close_all
 from unswayed.envs.own.single import Adapted
 from unswayed.envs.own.sources import Source
 from unswayed.envs.parts import Part
-from unswayed.envs.protocol import Envs, Seeds
+from unswayed.envs.protocol import Envs, Seeds, Summary
 from unswayed.scenery.backgrounds import Background
 
 
@@ -45,11 +45,20 @@ class OwnEnvs(Envs):
         close_all(self._owned, self._source.name)
 
     def _instances(self) -> list[Any]:
-        """Call it at each reset, as the main instance may have been closed and opened again."""
+        """Returns the envs to reset. The main instance may have been closed since the last time."""
         return self._owned or [self._source.lend(self)]
+
+    def _summaries(self, succeeded: Iterable[Any], ended: Iterable[Any]) -> list[Summary | None]:
+        """Returns each ended episode's success. Some envs say nothing unless they succeed."""
+        return [
+            {"success": int(bool(success))} if over and self._source.reports_success else None
+            for success, over in zip(succeeded, ended, strict=True)
+        ]
 
 
 class OwnBatch(OwnEnvs):
+    """Steps single envs one after another."""
+
     def __init__(
         self,
         source: Source,
@@ -75,16 +84,15 @@ class OwnBatch(OwnEnvs):
     def step(self, actions: Any) -> Any:
         results = [env.step(action) for env, action in zip(self._envs, actions, strict=True)]
         shown, reward, terminated, truncated, infos = zip(*results, strict=True)
-        self._shown, shape = list(shown), self.single_action_space.shape
-        takeovers = (each.get(boundary.TAKEOVER_KEY) for each in infos)
-        info = {
+        self._shown = list(shown)
+        info: dict[str, Any] = {
             "frames": np.array([each["frames"] for each in infos]),
-            "takeover": [None if a is None else boundary.takeover(a, shape) for a in takeovers],
-            "summary": [
-                {"success": int(env.success)} if env.success is not None and any(ends) else None
-                for env, *ends in zip(self._envs, terminated, truncated, strict=True)
-            ],
+            "takeover": [env.takeover for env in self._envs],
         }
+        if any(terminated) or any(truncated):
+            succeeded = [env.success for env in self._envs]
+            self._source.reports_success |= any(each is not None for each in succeeded)
+            info["summary"] = self._summaries(succeeded, np.logical_or(terminated, truncated))
         return self._stacked(), np.array(reward), np.array(terminated), np.array(truncated), info
 
     def _stacked(self) -> Any:

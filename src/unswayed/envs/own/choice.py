@@ -1,8 +1,10 @@
 """Which parts of an env's observation the agent gets."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -13,39 +15,42 @@ from unswayed.envs.own import boundary
 from unswayed.envs.own.failures import blaming
 from unswayed.envs.own.ranges import RangeCheck, is_doubtful
 from unswayed.envs.own.sources import Source
-from unswayed.envs.parts import RENDER, Part, bare_name, describe, leaves
+from unswayed.envs.own.stacks import frame_space, is_stack
+from unswayed.envs.parts import RENDER, Part, bare_name, describe, is_readings, is_under, leaves
 from unswayed.errors import UnswayedError, unknown
-from unswayed.settings.envs import OwnEnvSettings, ReadAs
+from unswayed.settings.envs import OwnEnvSettings
 
 
 class Choice:
-    """By default all parts. An env with no image gives its rendering, and none of its state."""
+    """By default all parts. An env with no image gives its rendering, and none of its state.
+
+    Attributes:
+        parts: What each chosen part is, by name.
+        space: The space of what `pack` returns.
+        renders: Whether one of them comes from `render()`.
+        stacks: The cameras that a vector env stacks itself, as it gives them.
+        doubtful: The checks of those cameras whose range is not certain.
+    """
 
     def __init__(self, source: Source, s: OwnEnvSettings) -> None:
         whole, self.action_space = source.spaces()
-        self._bare, read_as = bare_name(whole), dict(s.read_as)
-        offered = leaves(whole, self._bare)
+        offered, read_as = leaves(whole, bare_name(whole)), dict(s.read_as)
+        self._paths = dict(zip(offered, _paths(whole), strict=False))
         keys = list(dict.fromkeys([*offered, RENDER]))
-        for key in (*read_as, *s.value_range):
-            if key not in keys:
-                raise unknown("observation key", key, keys)
-        images = [key for key, space in offered.items() if _may_be_image(space, read_as.get(key))]
-        names = _matching([*(s.observe or (offered if images else [RENDER])), *s.privileged], keys)
+        names = _chosen(offered, keys, s)
         self.renders = RENDER in names and RENDER not in offered
         if self.renders:
             offered[RENDER] = _rendered_space(source)
-            if source.main().render_mode == "depth_array":
-                read_as.setdefault(RENDER, "depth")
-        self.fps = source.main().metadata.get("render_fps") or 30
-        self._stacks: dict[str, Part] = {}
-        """Cameras that a vector env stacks itself, as it gives them. We take the newest frame."""
-        self._last_stacks: dict[str, np.ndarray] | None = {}
-        for name in names if isinstance(source.main(), VectorEnv) else ():
-            if name not in read_as and _is_grey_stack(space := offered[name]):
-                self._stacks[name] = Part("vector", list(space.shape), "uint8")
-                offered[name] = spaces.Box(space.low[-1], space.high[-1], dtype=np.uint8)
+        env = source.main()
+        if self.renders and env.render_mode == "depth_array":
+            read_as.setdefault(RENDER, "depth")
+        self.fps = env.metadata.get("render_fps") or 30
+        self.stacks: dict[str, Part] = {}
         self.parts: dict[str, Part] = {}
         for name in names:
+            if isinstance(env, VectorEnv) and name not in read_as and is_stack(offered[name]):
+                self.stacks[name] = Part("vector", list(offered[name].shape), "uint8")
+                offered[name] = frame_space(offered[name])
             try:
                 part = describe(name, offered[name], read_as.get(name), s.value_range.get(name))
             except UnswayedError as error:
@@ -61,78 +66,74 @@ class Choice:
             for name, part in self.parts.items()
             if is_doubtful(part) and name not in s.value_range
         }
-        """The cameras whose range is not certain."""
         chosen = [(name, offered[name]) for name in names]
         self.space: Space[Any] = spaces.Dict(chosen) if len(chosen) > 1 else chosen[0][1]
 
-    def pick(self, observation: Any, rendered: Any = None, count: int | None = None) -> Any:
+    def pick(
+        self, observation: Any, rendered: Any = None, count: int | None = None
+    ) -> dict[str, Any]:
         """Returns checked copies of the chosen parts by name, of one env or of `count` at once."""
-        given = leaves(observation, self._bare) | ({RENDER: rendered} if self.renders else {})
-        picked = {}
-        for name, part in self.parts.items():
-            if name not in given:
-                raise UnswayedError(
-                    f"the env gave no observation {name!r}, which its observation_space has"
-                )
-            what, stack = f"observation {name!r}", self._stacks.get(name)
-            values = boundary.values_of(what, given[name], stack or part, count)
-            picked[name] = values[..., -1, :, :] if stack else values
+        picked = {name: self.read(name, observation, rendered, count) for name in self.parts}
+        for name in self.stacks:
+            picked[name] = picked[name][:, -1] if count else picked[name][-1]
         for name, check in self.doubtful.items():
             check(picked[name])
         return picked
 
+    def read(self, name: str, observation: Any, rendered: Any, count: int | None) -> Any:
+        """Returns a checked copy of one part. A stack is left whole."""
+        try:
+            is_rendered = self.renders and name == RENDER
+            value = rendered if is_rendered else reduce(getitem, self._paths[name], observation)
+        except (LookupError, TypeError):
+            raise UnswayedError(
+                f"the env gave no observation {name!r}, which its observation_space has"
+            ) from None
+        part = self.stacks.get(name) or self.parts[name]
+        return boundary.values_of(f"observation {name!r}", value, part, count)
+
     def pack(self, parts: dict[str, Any]) -> Any:
-        """One camera alone needs no dict."""
+        """Returns the parts as an observation, in which one camera alone needs no dict."""
         return next(iter(parts.values())) if len(parts) == 1 else parts
 
-    def check_stacks(self, observation: Any, resetting: np.ndarray) -> None:
-        """Refuses, at the second step, a supposed stack whose frames do not move along it."""
-        if not self._stacks or self._last_stacks is None:
-            return
-        given = leaves(observation, self._bare)
-        now = {name: np.array(boundary.on_host(given[name])) for name in self._stacks}
-        before, self._last_stacks = self._last_stacks, None if self._last_stacks else now
-        for name, last in before.items():
-            if not np.array_equal(last[~resetting, 1:], now[name][~resetting, :-1]):
-                raise UnswayedError(
-                    f"observation {name!r} has the shape of a stack of grey frames, but is none. "
-                    f"If it is RGBA, give --read-as {shlex.quote(name)} channels-first."
-                )
+
+def _paths(space: Space[Any], path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
+    """Yields the keys that lead to each part, in the order of `leaves`."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _paths(part, (*path, key))
+    else:
+        yield path
 
 
-def _is_grey_stack(space: Any) -> bool:
-    """Whether it is like the four grey frames of Atari's vector env."""
-    shape = list(space.shape or ())
-    return len(shape) == 3 and shape[0] == 4 and shape[2] > 4 and space.dtype == np.uint8
-
-
-def _may_be_image(space: Space[Any], read_as: ReadAs | None) -> bool:
-    return len(space.shape or ()) > 1 and read_as != "vector"
-
-
-def _matching(wanted: Sequence[str], keys: list[str]) -> list[str]:
-    """A key stands for all that is nested under it. The order is the env's."""
-    found = set()
-    for name in wanted:
-        if not (under := [key for key in keys if f"{key}/".startswith(f"{name}/")]):
+def _chosen(offered: dict[str, Space[Any]], keys: list[str], s: OwnEnvSettings) -> list[str]:
+    """Returns the keys that the settings ask for, in the env's order."""
+    has_image = any(not is_readings(space, s.read_as.get(k)) for k, space in offered.items())
+    observed: Sequence[str] = s.observe or (list(offered) if has_image else [RENDER])
+    missing = [key for key in (*s.read_as, *s.value_range) if key not in keys]
+    missing += [name for name in observed if not any(is_under(key, [name]) for key in keys)]
+    for name in missing:
+        if not is_under(name, s.privileged):  # An env that is only scored needs none of those.
             raise unknown("observation key", name, keys)
-        found.update(under)
-    return [key for key in keys if key in found]
+    return [key for key in keys if is_under(key, [*observed, *s.privileged])]
 
 
 def _rendered_space(source: Source) -> Space[Any]:
+    """Resets the env, and returns a space for the frame that it then renders."""
     frame = None
     if source.ask_to_render():
-        env = source.main()
+        env = source.lend(borrower=None)
         with blaming(source.name, "render"), suppress(NotImplementedError):
             boundary.reset(env, seed=0)
             frame = env.render()
-        frame = frame[0] if frame is not None and isinstance(env, VectorEnv) else frame
+            frame = frame[0] if frame is not None and isinstance(env, VectorEnv) else frame
     if frame is None:
         raise UnswayedError(
             f"{source.name} has no camera to observe, and its render() gives no frames. "
             "Build it with render_mode='rgb_array'."
         )
-    frame = boundary.on_host(frame)
+    pixels = boundary.on_host(frame)
+    if pixels.dtype.kind not in "iuf":
+        raise UnswayedError(f"render() must give an array of numbers, got {type(frame).__name__}")
     top = np.inf if env.render_mode == "depth_array" else 1
-    return spaces.Box(0, top if frame.dtype.kind == "f" else 255, frame.shape, frame.dtype.type)
+    return spaces.Box(0, top if pixels.dtype.kind == "f" else 255, pixels.shape, pixels.dtype.type)

@@ -22,7 +22,7 @@ _LIBRARIES = {sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platli
 
 
 def blame(name: str, verb: str, error: BaseException) -> BaseException:
-    """What to raise for `error`, which stays reachable as its `__cause__`."""
+    """Returns what to raise for `error`, which stays reachable as its `__cause__`."""
     if isinstance(error, UnswayedError):
         return error
     cause = f"{type(error).__name__}: {error}".rstrip(": .")
@@ -34,14 +34,19 @@ def blame(name: str, verb: str, error: BaseException) -> BaseException:
 
 @contextmanager
 def blaming(name: str, verb: str) -> Iterator[None]:
+    """Raises whatever the env `name` raises within it as: cannot `verb` `name`."""
     try:
         yield
     except FAILURES as error:
         raise blame(name, verb, error)  # noqa: B904 (It has its cause.)
 
 
+def raised_by_gymnasium(error: BaseException) -> bool:
+    return _within(extract_tb(error.__traceback__)[-1].filename, _GYMNASIUM)
+
+
 def close(env: Any, name: str) -> None:
-    """Leaves no worker behind, though a vector env cannot close once one has died or hung."""
+    """Closes an env. If a vector env cannot close, as after a hang, its workers are ended."""
     try:
         with blaming(name, "close"):
             if viewer := take_opengl(env):
@@ -63,7 +68,7 @@ def close_all(envs: Iterable[Any], name: str) -> None:
 
 
 def _place(error: BaseException) -> str:
-    """The last line of the user's own code on the way to `error`, or else of an installed env."""
+    """Names the last line of the user's code that led to `error`, or else of an installed env."""
     if isinstance(error, SyntaxError):
         return ""  # Its message says where.
     frames = [f for f in extract_tb(error.__traceback__) if not f.filename.startswith("<frozen")]

@@ -22,6 +22,7 @@ from unswayed.settings.fields import Settings
 from unswayed.settings.section import Role
 
 EVAL_STEPS = 10_000
+"""Evaluation cuts an episode here, unless the env or the user allows more."""
 
 
 class Own(BackgroundFamily):
@@ -43,8 +44,8 @@ class Own(BackgroundFamily):
         limit = getattr(env.spec, "max_episode_steps", None) or 0
         batch: OwnEnvs
         if not isinstance(env, VectorEnv):
-            shared = count == 1 if training else not self._several
-            envs = None if shared else [source.another() for _ in range(count)]
+            borrows = count == 1 if training else not self._several
+            envs = None if borrows else [source.another() for _ in range(count)]
             batch = OwnBatch(source, choice, background, envs, s.action_repeat, s.episode_steps)
         elif (s.action_repeat or 1) > 1 or s.episode_steps:
             raise UnswayedError(
@@ -55,7 +56,7 @@ class Own(BackgroundFamily):
             another = source.another() if s.eval_envs and not training else None
             batch = OwnVector(source, choice, background, another)
         batch.episode_limit = max(EVAL_STEPS, limit, s.episode_steps or 0)
-        batch.shared &= not (training and s.eval_envs)
+        batch.shared &= not s.eval_envs  # Evaluation then has instances of its own.
         self._opened.callback(batch.close)
         if choice.doubtful or scenery != "none":
             batch.reset(seed=0)  # Finds a wrong range or a missing mask before anything is written.
@@ -69,7 +70,7 @@ class Own(BackgroundFamily):
         return self.settings.num_envs
 
     def single(self, scenery: str, device: str) -> gym.Env[Any, Any]:
-        """It keeps the env's own form, stacked along a new first axis."""
+        """Opens one env that keeps its own form, stacked along a new first axis."""
         s, choice, built = self.settings, self._choice, self._source.another()
         if not isinstance(built, gym.Env):
             raise UnswayedError(f"make gives one env, and {self.env} builds a vector env")
@@ -100,7 +101,7 @@ class Own(BackgroundFamily):
     @classmethod
     def beside(cls, env: str, training: Family) -> dict[str, Any]:
         shared = {"action_repeat", "episode_steps", "grey_footage", "eval_envs"}
-        shared |= Settings.names(Role.INPUT) - {"privileged", "env_options"}
+        shared |= Settings.names(Role.INPUT) - {"env_options"}
         s = training.settings
         count = s.num_envs if isinstance(training, cls) else 1
         return s.model_dump(include=shared) | {"env": env, "num_envs": count}

@@ -31,6 +31,7 @@ class Compositor:
         self._scenery: dict[str, EpisodeBackground] = {}
 
     def begin(self, seed: int | None) -> None:
+        """Draws the scenery of a new episode."""
         if seed is not None and self.shows:
             self._rng = np.random.default_rng([1, seed])  # Not the stream of the env itself.
         self._scenery = {name: draw(self._rng) for name, draw in self._draws.items() if draw}
@@ -69,7 +70,7 @@ def _size(camera: Part) -> tuple[int, int]:
 
 
 def _in_form_of(camera: Part, picture: np.ndarray) -> np.ndarray:
-    """(height, width, channels), at the camera's size and on its scale."""
+    """Returns (height, width, channels), at the camera's size and on its scale."""
     pixels = picture.transpose(1, 2, 0)
     if camera.channel_count == 1:
         pixels = pixels.mean(2, keepdims=True)

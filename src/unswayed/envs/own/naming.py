@@ -1,28 +1,19 @@
 """Gives the envs that a caller passes their ids in the settings, and adds them to `Sources`."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import gymnasium as gym
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
-
 from unswayed.envs.ids import OWN_ENV, EnvId, is_object, label_of
+from unswayed.envs.own.calls import call_of
 from unswayed.envs.own.sources import OwnEnv, Source, Sources
 from unswayed.errors import UnswayedError
 
 TrainingEnv = str | OwnEnv | Mapping[str, OwnEnv]
 TestEnvs = str | OwnEnv | Sequence[str | OwnEnv] | Mapping[str, OwnEnv]
 
-NOT_OF_THE_TASK = ("seed", "render_mode", "device")
-"""Arguments of an env that leave it the same task."""
-UNOBTRUSIVE = ("PassiveEnvChecker", "OrderEnforcing", "TimeLimit", "Monitor", "Record")
-"""How the names begin of the wrappers that do."""
-LONGEST_ARGUMENT = 100
-
 
 def add_training_env(env: TrainingEnv, sources: Sources) -> str:
-    """Returns its id. That of a Python object tells it from other tasks, or is its key in a dict."""
+    """Returns its id. That of a Python object describes it, or is its key in a dict."""
     if isinstance(env, str):
         if is_object(env):
             raise UnswayedError(
@@ -37,7 +28,7 @@ def add_training_env(env: TrainingEnv, sources: Sources) -> str:
         source, call = _source(given, sources), f"{label_of(name)}()"
     else:
         source = _source(env, sources)
-        call = _as_call(source.main())
+        call = call_of(source.main(), env)
     sources.named[f"{OWN_ENV}/{call}"] = source
     return f"{OWN_ENV}/{call}"
 
@@ -79,42 +70,3 @@ def _source(env: Any, sources: Sources) -> Source:
     if hasattr(env, "unswayed_settings"):
         raise UnswayedError("an env from make is already stacked. Give its id and scenery instead.")
     return sources.new(env)
-
-
-def _as_call(env: Any) -> str:
-    """Describes an env as `Wrapper+module.Class(argument=value)`."""
-    wrappers = []
-    while env is not env.unwrapped:
-        if not type(env).__name__.startswith(UNOBTRUSIVE):
-            wrappers.append(type(env).__name__)
-        env = env.env
-    if isinstance(env, SyncVectorEnv):
-        return "+".join([*wrappers, _as_call(env.envs[0])])
-    if isinstance(env, AsyncVectorEnv):
-        inner = env.get_attr("spec")[0], env.get_attr("__class__")[0]
-        return "+".join([*wrappers, _call_of(*inner, attributes={})])
-    return "+".join([*wrappers, _call_of(env.spec, type(env), vars(env))])
-
-
-def _call_of(spec: Any, kind: type, attributes: Mapping[str, Any]) -> str:
-    """An env that is not registered is taken to keep its arguments under their own names."""
-    if spec and spec.id in gym.registry:
-        name, defaults, values = spec.id, gym.spec(spec.id).kwargs, spec.kwargs
-    else:
-        name = f"{kind.__module__}.{kind.__name__}".removeprefix("__main__.")
-        defaults = {key: p.default for key, p in inspect.signature(kind).parameters.items()}
-        values = {key: attributes[key] for key in defaults if key in attributes}
-    arguments = [
-        f"{key}={value!r}"
-        for key, value in values.items()
-        if key not in NOT_OF_THE_TASK
-        and _is_plain(value)
-        and repr(value) != repr(defaults.get(key))
-    ]
-    return f"{name}({', '.join(arguments)})"
-
-
-def _is_plain(value: Any) -> bool:
-    items = value if type(value) in (list, tuple) else [value]
-    literal = all(type(item) in (str, int, float, bool) for item in items)
-    return literal and len(repr(value)) <= LONGEST_ARGUMENT

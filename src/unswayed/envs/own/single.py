@@ -3,6 +3,7 @@
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from unswayed.envs.own import boundary
 from unswayed.envs.own.choice import Choice
@@ -16,6 +17,10 @@ class Adapted(gym.Wrapper[Any, Any, Any, Any]):
     """Shows the chosen parts in front of a background, and holds each action for `repeat` frames.
 
     It adds up their rewards, and `info["frames"]` counts them.
+
+    Attributes:
+        success: Whether any frame of this episode has reported success. None if none has said.
+        takeover: The last action that a person put in place of ours in the latest step, if any.
     """
 
     def __init__(
@@ -34,7 +39,7 @@ class Adapted(gym.Wrapper[Any, Any, Any, Any]):
         self.metadata["render_fps"] = choice.fps / self._repeat
         self._compositor = Compositor(background, choice.parts)
         self.success: bool | None = None
-        """Whether any frame of this episode has reported success. None if none has said."""
+        self.takeover: np.ndarray | None = None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -50,11 +55,12 @@ class Adapted(gym.Wrapper[Any, Any, Any, Any]):
         try:  # Unlike a with block, this costs a step nothing.
             take_opengl(self.env)
             total, frames, terminated, truncated = 0.0, 0, False, False
+            self.takeover = None
             while frames < self._repeat and not (terminated or truncated):
                 observation, reward, terminated, truncated, info = boundary.step(self.env, action)
                 total, frames = total + reward, frames + 1
-                if (success := boundary.success(info)) is not None:
-                    self.success = bool(self.success or success[0])
+                if info:
+                    self._note(info)
             self._steps += 1
             truncated = truncated or self._steps == self._limit
             shown = self._show(observation, info)
@@ -64,6 +70,12 @@ class Adapted(gym.Wrapper[Any, Any, Any, Any]):
 
     def close(self) -> None:
         close(self.env, self._name)
+
+    def _note(self, info: boundary.Info) -> None:
+        if (success := boundary.success(info)) is not None:
+            self.success = bool(self.success or success[0])
+        if (action := boundary.takeover(info, self._choice.action_space.shape)) is not None:
+            self.takeover = action
 
     def _show(self, observation: Any, info: boundary.Info) -> Any:
         parts = self._choice.pick(observation, self.env.render() if self._choice.renders else None)

@@ -1,22 +1,17 @@
-"""Where a user's envs come from: an id, a function or one instance."""
+"""Holds the open instances of a user's envs, and has them take turns."""
 
-import copy
-import gc
 import inspect
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
-from multiprocessing.connection import Connection
-from types import FunctionType, ModuleType
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
 from unswayed.envs.ids import EnvId, is_object
+from unswayed.envs.own.building import copy_of, factory_of
 from unswayed.envs.own.failures import blaming, close
 from unswayed.errors import UnswayedError
-from unswayed.own_code import import_own
 
 AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
 OwnEnv = AnyEnv | Callable[..., AnyEnv]
@@ -27,13 +22,16 @@ RENDER_MODES = ("rgb_array", "depth_array")
 class Source:
     """One env of the user's. It has a main instance, and makes others only when it is asked to."""
 
-    def __init__(self, given: str | OwnEnv, before_opening: Callable[[], None]) -> None:
+    def __init__(self, given: str | OwnEnv, take_turn: Callable[["Source"], None]) -> None:
+        """`take_turn` is called before its main instance is opened or lent."""
         if not (isinstance(given, str | gym.Env | VectorEnv) or callable(given)):
             raise UnswayedError(f"env must be an id, a Gymnasium env or a function, got {given!r}")
-        self.given, self._before_opening = given, before_opening
+        self.given, self._take_turn = given, take_turn
         self.name = given if isinstance(given, str) else _name_of(given)
         self.borrower: object = None
         """The batch whose episode the main instance is playing."""
+        self.reports_success = False
+        """Whether any step of any instance has said if its task succeeded."""
         self._arguments: dict[str, Any] = {}
         self._built: AnyEnv | None = None
 
@@ -42,18 +40,20 @@ class Source:
         if isinstance(self.given, gym.Env | VectorEnv):
             return self.given
         if self._built is None:
-            self._before_opening()
+            self._take_turn(self)
             self._built = self._build()
         return self._built
 
     def lend(self, borrower: object) -> AnyEnv:
+        """Returns the main instance to be reset, which ends any episode that it was playing."""
+        self._take_turn(self)
         env, self.borrower = self.main(), borrower
         return env
 
     def another(self) -> AnyEnv:
         """Returns an instance that the caller must close."""
         if isinstance(self.given, gym.Env | VectorEnv):
-            return self._copy(self.given)
+            return copy_of(self.given, self.name)
         if self._built is None or self.borrower is not None:
             return self._build()
         env, self._built = self._built, None
@@ -87,15 +87,8 @@ class Source:
             close(env, self.name)
 
     def _factory(self) -> Callable[..., Any]:
-        if not isinstance(self.given, str):
-            return self.given  # type: ignore[return-value]
-        named = EnvId.parse(self.given)
-        if named.module:
-            with blaming(self.name, "load"):
-                module = import_own(named.module)
-            if callable(factory := getattr(module, named.name, None)):
-                return partial(factory, **named.arguments)
-        return partial(_make_registered, named, **named.arguments)
+        given: Any = self.given
+        return factory_of(given) if isinstance(given, str) else given
 
     def _build(self) -> AnyEnv:
         with blaming(self.name, "build"):
@@ -103,17 +96,6 @@ class Source:
         if not isinstance(env, gym.Env | VectorEnv):
             raise UnswayedError(f"{self.name} must give a Gymnasium env, and gave {env!r}")
         return env
-
-    def _copy(self, env: AnyEnv) -> AnyEnv:
-        try:
-            if not _holds_pipe(env):
-                return copy.deepcopy(env)
-        except Exception:  # A handle to a window, a process or a robot refuses in its own way.
-            pass
-        raise UnswayedError(
-            f"cannot copy {self.name} to make several envs. Pass a function that builds it, or "
-            "set num_envs=1 and leave eval_envs out."
-        )
 
 
 class Sources:
@@ -124,22 +106,24 @@ class Sources:
 
     def __init__(self) -> None:
         self.take_turns = True
-        """Whether opening one env closes the others, since they may all drive one robot."""
+        """Whether using one env closes the others, since they may all drive one robot."""
         self.named: dict[str, Source] = {}
 
     def new(self, given: str | OwnEnv) -> Source:
-        return Source(given, self._make_room)
+        """Returns a source that takes turns with these, and has no id yet."""
+        return Source(given, self._take_turn)
 
     def add(self, env_id: str, given: str | OwnEnv) -> None:
         if env_id not in self.named:
             self.named[env_id] = self.new(given)
 
     def find(self, env_id: str) -> Source:
+        """Returns the source of an id, or refuses one that would import code unasked."""
         if env_id not in self.named and is_object(env_id):
             raise UnswayedError(
-                f"this run used an env of your own, {env_id}. Pass it to Agent.load(path, env=...), "
-                "or as test_env= if it was a test, or name a function that builds it with "
-                "--env MODULE:FACTORY."
+                f"this run used an env of your own, {env_id}. Pass it to Agent.load(path, "
+                "env=...), or as test_env= if it was a test, or name a function that builds it "
+                "with --env MODULE:FACTORY."
             )
         if env_id not in self.named and EnvId.parse(env_id).module:
             raise UnswayedError(
@@ -150,28 +134,15 @@ class Sources:
         self.add(env_id, env_id)
         return self.named[env_id]
 
-    def close(self) -> None:
+    def close(self, but: Source | None = None) -> None:
         with ExitStack() as closing:  # Each is closed, even if another fails to.
             for source in self.named.values():
-                closing.callback(source.close)
+                if source is not but:
+                    closing.callback(source.close)
 
-    def _make_room(self) -> None:
+    def _take_turn(self, source: Source) -> None:
         if self.take_turns:
-            self.close()
-
-
-def _holds_pipe(env: AnyEnv) -> bool:
-    """A pipe lets itself be copied, and the copy then closes the original's file."""
-    waiting: list[object] = [env]
-    visited = set()
-    while waiting:
-        part = waiting.pop()
-        if isinstance(part, Connection):
-            return True
-        if id(part) not in visited and not isinstance(part, type | FunctionType | ModuleType):
-            visited.add(id(part))
-            waiting += gc.get_referents(part)
-    return False
+            self.close(but=source)
 
 
 def _name_of(env: Any) -> str:
@@ -179,16 +150,3 @@ def _name_of(env: Any) -> str:
     if isinstance(env, gym.Env | VectorEnv):
         return env.spec.id if env.spec else type(env.unwrapped).__name__
     return str(getattr(env, "__name__", type(env).__name__))
-
-
-def _make_registered(named: EnvId, /, **arguments: Any) -> gym.Env[Any, Any]:
-    try:
-        return gym.make(named.name, **arguments)
-    except gym.error.UnregisteredEnv as error:
-        fix = (
-            f"Nor has {named.module} a function of that name."
-            if named.module
-            else f"If a package registers it, give PACKAGE:{named.name}. Ours are demo/chase, "
-            "dmc/DOMAIN-TASK, procgen/GAME, drive/highway and carla/town04."
-        )
-        raise UnswayedError(f"unknown env {named.name!r}. {error} {fix}") from None
