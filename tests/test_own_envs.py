@@ -294,7 +294,10 @@ def test_an_instance_with_no_copy_is_refused_only_if_several_are_asked_for():
     env = Showing()
     env.connection = threading.Lock()
     agent = tiny_agent(env, eval_episodes=2, eval_every=6, frames=10).learn()
-    assert [(row["frames"], row["return"]) for row in agent.history["eval"][::2]] == [(8, 4), (10, 4)]
+    assert [(row["frames"], row["return"]) for row in agent.history["eval"][::2]] == [
+        (8, 4),
+        (10, 4),
+    ]
     with pytest.raises(UnswayedError, match="num_envs=1"):
         tiny_agent(env, num_envs=2)
 

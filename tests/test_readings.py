@@ -15,12 +15,12 @@ from unswayed.nn.readings import Normaliser
 
 LEARNING = {
     "method": "none",
-    "frames": 300,
+    "frames": 200,
     "discount": 0.1,
     "batch_size": 32,
     "frame_stack": 1,
     "encoder": {"channels": 2, "latent_size": 4},
-    "sac": {"actor_lr": 3e-3, "critic_lr": 3e-3},
+    "sac": {"learning_rate": 3e-3},
 }
 
 
@@ -55,7 +55,7 @@ def test_a_reading_that_hardly_varies_is_not_magnified():
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ticks")
-    return tiny_agent(Ticks, out=folder, **LEARNING | {"frames": 10_000}).learn(300), folder
+    return tiny_agent(Ticks, out=folder, **LEARNING | {"frames": 10_000}).learn(200), folder
 
 
 def test_a_large_reading_hides_a_small_one_unless_they_are_normalised(trained):
@@ -71,7 +71,7 @@ def test_the_statistics_are_saved_exported_and_resumed(trained, tmp_path):
     resumed = tiny_agent(Ticks, out=folder, **LEARNING | {"frames": 10_000})
     for other in (Agent.load(folder), Agent.load(tmp_path / "policy"), resumed):
         torch.testing.assert_close(statistics(other), statistics(agent), rtol=0, atol=0)
-    assert statistics(resumed.learn(5))["count"] == 305
+    assert statistics(resumed.learn(5))["count"] == 205
     observation, _ = FrameStackObservation(Ticks(), 1).reset(seed=0)
     inputs = {"camera": observation["camera"][None], "joints": observation["joints"]}
     (action,) = exported(agent, tmp_path / "policy.onnx").run(None, inputs)
@@ -83,7 +83,8 @@ def test_ppo_learns_from_each_later_rollout_as_it_saw_it():
     agent = tiny_agent(Ticks, learner="ppo", method="none", shift=0, ppo=one_update, log_every=16)
     rows = agent.learn(64).history["train"]
     assert [row["updates"] for row in rows] == [1, 2, 3, 4]
-    assert max(abs(row["ppo/kl"]) for row in rows[1:]) < 1e-6
+    first, *later = (abs(row["ppo/kl"]) for row in rows)
+    assert max(later) < 1e-9 < first  # The scale moves during the first rollout alone.
     assert statistics(agent)["mean"].tolist() == pytest.approx(statistics(agent)["moments"][0])
 
 

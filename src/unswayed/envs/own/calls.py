@@ -53,7 +53,8 @@ def _described(env: Any) -> tuple[list[str], Arguments]:
     if isinstance(env, SyncVectorEnv):
         return _described(env.envs[0])
     if registered := _registered(env):
-        return [registered.id], _changed(env.spec.kwargs, registered.kwargs)
+        defaults = {"max_episode_steps": registered.max_episode_steps} | registered.kwargs
+        return [registered.id], _changed(env.spec.kwargs, defaults)
     if isinstance(env, AsyncVectorEnv):
         # Its envs are in other processes, and a text is the one thing that is sure to pickle.
         names = re.findall(r"<([\w./-]+)", env.call("__str__")[0])

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
@@ -30,7 +30,7 @@ class OwnVector(OwnEnvs):
 
     def __init__(self, source: Source, choice: Choice, background: Background, env: Any) -> None:
         """With no `env`, it borrows the source's main one."""
-        self._env: Any = source.main() if env is None else env
+        self._env = cast(Any, source.main() if env is None else env)
         count, mode = self._env.num_envs, _autoreset_mode(self._env)
         super().__init__(source, choice, [] if env is None else [env], count, choice.fps, mode)
         self._check_final_frames()
