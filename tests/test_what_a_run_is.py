@@ -8,7 +8,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from probes import noise_frames, write_video
+from gymnasium.vector import SyncVectorEnv
+from probes import Beacon, Painter, noise_frames, tiny_agent, write_video
 
 from unswayed import Agent, UnswayedError
 from unswayed.cli import main
@@ -156,3 +157,26 @@ def test_a_setting_of_no_effect_is_named_and_a_sweep_trains_no_twins(tmp_path, m
         ("rair", 0.2),
     ]
     assert sweep.twins == {"spd_rair.learning_rate=0.2": "spd_rair.learning_rate=0.1"}
+
+
+def test_a_warm_start_on_another_env_opens_it_only_once(tmp_path):
+    tiny_agent(Beacon, num_envs=4, eval_envs=4).save_policy(source := tmp_path / "policy")
+    same, other = (Agent(env, start_from=source) for env in (Beacon, Beacon(dark=True)))
+    assert (same.settings.num_envs, same.settings.eval_envs) == (4, 4)
+    assert (other.settings.num_envs, other.settings.eval_envs) == (1, None)
+
+
+def test_a_vector_env_of_another_size_is_refused(tmp_path):
+    tiny_agent(SyncVectorEnv([Beacon] * 2), out=tmp_path).learn(4)
+    with pytest.raises(UnswayedError, match="had 2 envs, and its vector env now has 3"):
+        tiny_agent(SyncVectorEnv([Beacon] * 3), out=tmp_path).learn(4)
+
+
+def test_an_episode_that_says_nothing_of_success_has_failed():
+    class Rarely(Painter):
+        def step(self, action):
+            *outcome, _ = super().step(action)
+            return *outcome, {"success": True} if self.episode % 4 == 3 else {}
+
+    assert tiny_agent(Rarely).evaluate(episodes=4).means == {"success": 0.25}
+    assert tiny_agent(Rarely).learn(20).history["train"][-1]["success"] == 0.25

@@ -105,7 +105,7 @@ class RunFolder:
             )
 
     def check_trainable(self) -> None:
-        """Refuses a finished run that has lost its checkpoint, whose logs training would replace."""
+        """Refuses a finished run without its checkpoint, whose logs training would replace."""
         if not self.checkpoint.exists() and (self.policy.exists() or self.status().finished):
             raise UnswayedError(
                 f"{self.path} holds a finished run without its checkpoint, and training there "

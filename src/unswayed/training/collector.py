@@ -79,7 +79,8 @@ class Collector:
         tally = self._tally
         row: Row = {"episodes": tally.episodes, "cut_episodes": tally.cut_episodes}
         row |= {"return": fmean(tally.recent_returns)} if tally.recent_returns else {}
-        row |= self.stepper.envs.summarise(tally.recent_summaries) if tally.recent_summaries else {}
+        if any(tally.recent_summaries):
+            row |= self.stepper.envs.summarise(tally.recent_summaries)
         row |= {"takeovers": tally.takeovers} if tally.takeovers else {}
         tally.recent_returns, tally.recent_summaries = [], []
         return row
@@ -91,9 +92,9 @@ class Collector:
 
     def _count(self, step: Step) -> None:
         tally = self._tally
-        returns = tally.running_returns + step.reward
+        returns, ended = tally.running_returns + step.reward, np.flatnonzero(step.ended).tolist()
         tally.recent_returns += returns[step.ended].tolist()
-        tally.recent_summaries += step.summaries.values()
+        tally.recent_summaries += [step.summaries.get(env, {}) for env in ended]
         tally.running_returns = np.where(step.ended, 0.0, returns).tolist()
         tally.running_steps = np.where(step.ended, 0, tally.running_steps + step.real).tolist()
         tally.frames += int(step.frames.sum())

@@ -86,8 +86,8 @@ class Evaluator:
                 summaries += [ended_with.get(env, {}) for env in np.flatnonzero(wanted).tolist()]
         frames = [frame for clip in clips for frame in clip][:CLIP_STEPS]
         fps = stepper.envs.metadata.get("render_fps") or 30
-        whole = [summary for summary in summaries if summary and "cut" not in summary]
-        means = stepper.envs.summarise(whole) if whole else {}
+        whole = [summary for summary in summaries if "cut" not in summary]
+        means = stepper.envs.summarise(whole) if any(whole) else {}
         return Evaluation(condition.name, returns, frames, fps, player.adapts, summaries, means)
 
     def _play(

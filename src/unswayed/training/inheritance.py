@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from unswayed.envs.families import family_of
+from unswayed.envs.own.family import Own
 from unswayed.errors import UnswayedError
 from unswayed.own_code import is_own, name_of
 from unswayed.runs.header import read_header
@@ -42,8 +43,10 @@ def _from_source(named: Values) -> dict[str, Any]:
         kept &= Settings.names(Role.TASK) | OF_THE_ENV
     if name_of(named.get("method", saved["method"])) != saved["method"]:
         kept -= {"options", "augmentation"}
-    if family_of(named.get("env", saved["env"])) is not family_of(saved["env"]):
-        kept -= OF_THE_ENV | {"num_envs", "eval_envs"}
+    if family_of(env := named.get("env", saved["env"])) is not family_of(saved["env"]):
+        kept -= OF_THE_ENV
+    if env != saved["env"] and Own in (family_of(env), family_of(saved["env"])):
+        kept -= {"num_envs", "eval_envs"}  # A simulator's copies say nothing about a robot.
     base = {name: saved[name] for name in kept}
     # A test condition of the source that is now trained on gives way to the source's own.
     for kind in ("background", "weather", "env"):

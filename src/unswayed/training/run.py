@@ -206,4 +206,5 @@ class Run:
         title = f"{s.env}, {s.method} on {s.learner}, {s.preset}, seed {s.seed}"
         write_curve(folder.curve, self._history, title, self._agent.remarks)
         returns = {name: fmean(each) for name, each in latest_returns(self._history).items()}
-        folder.write_status(Status(True, self._trainer.engine.updates, returns))
+        exposure = self._agent.conditions.exposure()
+        folder.write_status(Status(True, self._trainer.engine.updates, returns, exposure))

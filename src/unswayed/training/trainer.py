@@ -137,6 +137,12 @@ class Trainer:
         }
 
     def load_state_dict(self, state: Checkpoint) -> None:
+        before, count = len(self.tally.running_steps), self.stepper.envs.num_envs
+        if before not in (0, count):
+            raise UnswayedError(
+                f"this run had {before} envs, and its vector env now has {count}. "
+                "Build it with as many as before, or begin a new run with --start-from."
+            )
         self.engine.load_state_dict(state["engine"])
         self._load_buffer(state.part(self.buffer.name))
         self._method.memory = state["memory"]
