@@ -48,7 +48,15 @@ VARIANTS = {
     "spd-contrastive": {"spd": {"contrastive": True}},
     "spd-contrastive-alternating": {"spd": {"contrastive": True, "schedule": "alternating"}},
 }
+ONE_OF_EACH = ("spd-sac", "soda-td3", "ucb-drac-ppo")
 every_variant = pytest.mark.parametrize("variant", VARIANTS.values(), ids=VARIANTS)
+every_variant_if_slow = pytest.mark.parametrize(
+    "variant",
+    [
+        pytest.param(variant, id=name, marks=() if name in ONE_OF_EACH else pytest.mark.slow)
+        for name, variant in VARIANTS.items()
+    ],
+)
 
 
 def tiny_settings(**changes):

@@ -87,7 +87,7 @@ def test_train_then_eval(tmp_path, monkeypatch, capsys):
         ("train --replay-size 1000000000000", "the replay needs"),
         ("train --device cuda:99", "device 'cuda:99' is not available"),
         ("train --render-device tpu", "device 'tpu' is not available"),
-        ("train --sac.target-rate 2", "setting sac.target_rate is '2'"),
+        ("train --sac.target-rate 2", "setting sac.target_rate is 2"),
         ("train --env CarRacng-v3", "Did you mean: `CarRacing`"),
         ("train --env dcm/walker-walk", "Ours are demo/chase"),
         ("train --env json:nothing", "Nor has json a function"),

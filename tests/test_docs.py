@@ -12,6 +12,7 @@ import tyro
 
 from unswayed.cli import main
 from unswayed.cli.train import parse
+from unswayed.envs.own.sources import Sources
 from unswayed.training.methods import METHODS, find_method
 
 ROOT = Path(__file__).parent.parent
@@ -53,8 +54,13 @@ def parsing_only(monkeypatch):
         cli(wraps(command)(lambda *_, **__: None) if isfunction(command) else command, **options)
         raise Parsed
 
+    def stop_after_trains_flags(flags):
+        parse(flags, Sources())
+        raise Parsed
+
     def check(arguments):
         with monkeypatch.context() as patch:
+            patch.setattr("unswayed.cli.train.parse", stop_after_trains_flags)
             patch.setattr(tyro, "cli", stop)
             with pytest.raises(Parsed):
                 main(arguments)

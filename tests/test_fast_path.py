@@ -56,6 +56,7 @@ def test_eager(schedule, precision, tolerance):
     ("schedule", "precision", "tolerance"),
     [("alternating", "float32", 1e-4), ("joint", "bfloat16", 0.2)],
 )
+@pytest.mark.slow
 def test_compiled(schedule, precision, tolerance):
     # Losses are compiled whole, so a graph break or the recompile limit would raise.
     spd = {"schedule": schedule, "augmentations": ["grayscale"]}
@@ -85,6 +86,7 @@ def test_every_loss_is_traced_whole(variant, monkeypatch):
 
 
 @needs_compiler
+@pytest.mark.slow
 def test_compiled_ppo_with_a_penalty_and_discrete_actions():
     engine = {"compile": "on", "precision": "float32"}
     assert assert_agrees_with_plain(engine, 1e-3, TwoButtons, method="drac").compiled
@@ -92,6 +94,7 @@ def test_compiled_ppo_with_a_penalty_and_discrete_actions():
 
 @needs_compiler
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_compiled_augmentation(kind):
     stacks = torch.randint(256, (5, 9, 20, 20), dtype=torch.uint8)
     views = []

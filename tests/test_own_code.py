@@ -42,6 +42,7 @@ def test_the_examples_learn(learner):
 
 
 @needs_compiler
+@pytest.mark.slow
 def test_the_example_is_compiled():
     settings = {"method": SLOW, "learner": "ppo", "augmentation": "crop"}
     engine = {"compile": "on", "precision": "float32"}

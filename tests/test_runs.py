@@ -13,7 +13,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from probes import Beacon, Painter, WithJoints, assert_same_weights, every_variant, tiny_agent
+from probes import (
+    Beacon,
+    Painter,
+    WithJoints,
+    assert_same_weights,
+    every_variant_if_slow,
+    tiny_agent,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from unswayed import Agent, UnswayedError
@@ -124,7 +131,7 @@ def test_a_saved_file_goes_on_exactly_with_several_dmc_envs(tmp_path):
     )
 
 
-@every_variant
+@every_variant_if_slow
 def test_every_method_resumes_exactly(variant, tmp_path, monkeypatch):
     settings = {"frames": 44, "ppo": {"rollout_steps": 18}, "frame_size": 14, **variant}
     whole = tiny_agent("demo/chase", **settings).learn()

@@ -169,6 +169,7 @@ def assert_same_results(jobs, unbroken):
 
 
 @pytest.mark.parametrize("backend", ["local", pytest.param("ray", marks=needs_ray)])
+@pytest.mark.slow
 def test_killed_halfway_and_run_again_gives_the_same_results(backend, unbroken):
     jobs = jobs_of(GRID)
     with sweeping("--backend", backend) as sweep:

@@ -4,7 +4,14 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from probes import Beacon, TwoButtons, WithJoints, assert_same_weights, every_variant, tiny_agent
+from probes import (
+    Beacon,
+    TwoButtons,
+    WithJoints,
+    assert_same_weights,
+    every_variant_if_slow,
+    tiny_agent,
+)
 
 from unswayed.engine.graphs import TapedCall
 from unswayed.engine.hardware import Plan
@@ -33,7 +40,7 @@ def assert_taping_changes_nothing(monkeypatch, env, **settings):
         assert ours | {"seconds": 0} == expected | {"seconds": 0}
 
 
-@every_variant
+@every_variant_if_slow
 def test_every_method(variant, monkeypatch):
     assert_taping_changes_nothing(monkeypatch, Beacon, **variant)
 

@@ -173,7 +173,9 @@ def explain(error: ValidationError, known: Iterable[str] = (), prefix: str = "")
     if problem["type"] == "extra_forbidden":
         names = [prefix + key for key in known] if prefix else flatten(Settings().model_dump())
         return unknown("setting", name, names)
-    return UnswayedError(f"setting {name} is {problem['input']!r}: {problem['msg']}")
+    # A flag's number comes as text, and is shown without quotes if it is only out of range.
+    shown = problem["input"] if "_than" in problem["type"] else repr(problem["input"])
+    return UnswayedError(f"setting {name} is {shown}: {problem['msg']}")
 
 
 def flatten(groups: Mapping[str, Any]) -> dict[str, Any]:

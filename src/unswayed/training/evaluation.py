@@ -111,10 +111,11 @@ class Evaluator:
                 if running[env] and len(clip) < CLIP_STEPS:
                     clip.append(self._spec.picture(stepper.raw, env, MOST_CLIP_HEIGHT))
             actions[running] = player.act(stepper.observation, np.flatnonzero(running))
-            step = stepper.step(actions)
+            step = stepper.advance(actions)
             player.observe(step)
             totals += running * step.reward
             summaries |= {env: each for env, each in step.summaries.items() if running[env]}
-            running = running & ~step.ended
+            if (running := running & ~step.ended).any():  # Or a robot would be reset twice.
+                stepper.reset_ended(step)
         player.reset()
         return totals, summaries | {env: {"cut": 1} for env in np.flatnonzero(running).tolist()}
