@@ -13,7 +13,7 @@ from unswayed.envs import procgen
 from unswayed.envs.control.tasks import TASKS
 from unswayed.runs.folder import RunFolder, Status
 from unswayed.runs.header import Config
-from unswayed.sweeps import on_slurm, planning
+from unswayed.sweeps import local, on_slurm, planning
 from unswayed.sweeps.grid import read_sweep
 from unswayed.sweeps.names import run_name
 
@@ -230,3 +230,20 @@ def test_files_that_share_a_folder_agree_on_its_runs():
             shared += sweep.out / run in runs
             assert runs.setdefault(sweep.out / run, settings) == settings
     assert shared == 180 + 4 + 2 * 80
+
+
+@pytest.mark.parametrize(
+    ("settings", "per_device", "take_turns"),
+    [
+        ('env = "probes:Beacon"', None, True),
+        ('env = "probes:Beacon"', 2, False),
+        ('env = "probes:Beacon"\neval_envs = 2', None, False),
+        ('env = "demo/chase"', None, False),
+    ],
+)
+def test_runs_on_what_may_be_one_robot_take_turns(settings, per_device, take_turns, monkeypatch):
+    limits = []
+    monkeypatch.setattr(local, "_devices_for", lambda _: ["cuda:0", "cuda:1"])
+    monkeypatch.setattr(local, "Packing", limits.append)
+    local.Machine(planning.plan(read(f"[settings]\n{settings}\n[axes]\nseed = [0, 1]")), per_device)
+    assert limits == ([1] if take_turns else [per_device] * 2)

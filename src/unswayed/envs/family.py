@@ -113,6 +113,10 @@ class Family:
         """Returns the name of a server that only one run may use at a time, if there is one."""
         return None
 
+    def side_by_side(self) -> bool:
+        """Whether several instances are known to be safe at once, as those of a robot are not."""
+        return True
+
     def check(self) -> None:
         """Refuses settings that it could not train with."""
 

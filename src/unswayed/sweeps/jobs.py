@@ -28,6 +28,8 @@ class Job:
     """The bytes that it is expected to take."""
     server: str | None = None
     """The name of a server that only one run may use at a time."""
+    side_by_side: bool = True
+    """Whether its env is known to be safe beside another run's."""
 
     @property
     def folder(self) -> Path:

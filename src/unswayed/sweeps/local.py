@@ -49,6 +49,11 @@ class Machine:
         # A run that an earlier command still has would only wait for it, so it goes last.
         self._waiting = sorted(jobs, key=Job.running)
         self._choices = {name: _devices_for(name) for name in {j.settings["device"] for j in jobs}}
+        if per_device is None and not all(job.side_by_side for job in jobs):
+            print(
+                "Your env may be one robot, so runs take turns. --per-device N runs more at once."
+            )
+            per_device, self._choices = 1, {name: each[:1] for name, each in self._choices.items()}
         names = sorted({name for choices in self._choices.values() for name in choices})
         self._devices = [Device(name, Packing(per_device)) for name in names]
         self._cores = float("inf") if per_device else len(usable_cores())

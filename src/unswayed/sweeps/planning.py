@@ -60,10 +60,9 @@ def plan(sweep: Sweep) -> list[Job]:
             if (shape := s.model_dump_json(exclude=NOT_SHAPE)) not in step_bytes:
                 step_bytes[shape] = _bytes_per_step(s)
         steps = s.ppo.rollout_steps * s.num_envs if s.learner == "ppo" else s.replay_size
+        family, memory = Conditions(s).family, BASE_MEMORY + steps * step_bytes[shape]
         jobs[index] = replace(
-            job,
-            memory=BASE_MEMORY + steps * step_bytes[shape],
-            server=Conditions(s).family.exclusive(),
+            job, memory=memory, server=family.exclusive(), side_by_side=family.side_by_side()
         )
     return jobs
 

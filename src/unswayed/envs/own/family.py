@@ -34,9 +34,7 @@ class Own(BackgroundFamily):
     def __init__(self, settings: Settings, sources: Sources) -> None:
         super().__init__(settings, sources)
         self._opened = ExitStack()
-        self._several = settings.num_envs > 1 or settings.eval_envs is not None
-        """Whether the user has said that several instances may be open."""
-        sources.take_turns &= not self._several
+        sources.take_turns &= not self.side_by_side()
 
     def open(self, scenery: str, count: int, device: str, training: bool) -> OwnEnvs:
         s, source, choice = self.settings, self._source, self._choice
@@ -44,7 +42,7 @@ class Own(BackgroundFamily):
         limit = getattr(env.spec, "max_episode_steps", None) or 0
         batch: OwnEnvs
         if not isinstance(env, VectorEnv):
-            borrows = count == 1 if training else not self._several
+            borrows = count == 1 if training else not self.side_by_side()
             envs = None if borrows else [source.another() for _ in range(count)]
             batch = OwnBatch(source, choice, background, envs, s.action_repeat, s.episode_steps)
         elif (s.action_repeat or 1) > 1 or s.episode_steps:
@@ -68,6 +66,9 @@ class Own(BackgroundFamily):
 
     def eval_envs(self, device: str) -> int:
         return self.settings.num_envs
+
+    def side_by_side(self) -> bool:
+        return self.settings.num_envs > 1 or self.settings.eval_envs is not None
 
     def single(self, scenery: str, device: str) -> gym.Env[Any, Any]:
         """Opens one env that keeps its own form, stacked along a new first axis."""
