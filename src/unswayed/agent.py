@@ -212,9 +212,9 @@ class Agent:
 
     def save(self, path: AnyPath) -> None:
         """Writes one file, from which `load` can predict or go on learning."""
-        file, untouched = Path(path), self._saved and "trainer" not in vars(self)
-        check_replaceable(file, None if untouched else self.trainer.fault)
-        if self._saved and untouched:
+        file = Path(path)
+        check_replaceable(file, None if self._saved else self.trainer.fault)
+        if self._saved:  # No trainer has been built, so its state is still in that file.
             training = self._saved.training().unread()
         else:
             self.trainer.engine.logs()  # Raises on a NaN loss, before it can replace a good file.

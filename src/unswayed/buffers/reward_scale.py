@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unswayed.nn.moments import merged
+
 LIMIT = 10
 
 
@@ -31,9 +33,6 @@ class RewardScale:
         self.returns, new = returns.tolist(), returns[which]
         if len(new):
             self.count += len(new)
-            share, gap = len(new) / self.count, float(new.mean()) - self.mean
-            self.mean += share * gap
-            self.variance = (1 - share) * (self.variance + share * gap**2) + share * float(
-                new.var()
-            )
+            batch = float(new.mean()), float(new.var()), len(new) / self.count
+            self.mean, self.variance = merged(self.mean, self.variance, *batch)
         return np.clip(reward / self.deviation, -LIMIT, LIMIT)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from unswayed.nn.moments import merged
 from unswayed.nn.observations import Observation, Spec
 
 LIMIT = 10
@@ -34,12 +35,11 @@ class Normaliser(nn.Module):
         return ((values - self.mean) * self.scale).clamp(-LIMIT, LIMIT)
 
     def observe(self, values: Tensor) -> None:
-        """Merges a batch into the mean and the variance, as in Chan et al. (1979)."""
+        """Merges a batch into the mean and the variance."""
         variance, mean = torch.var_mean(values.double(), dim=0, correction=0)
         self.count += len(values)
-        share, gap = len(values) / self.count, mean - self.moments[0]
-        self.moments[0] += share * gap
-        self.moments[1] = (1 - share) * (self.moments[1] + share * gap.square()) + share * variance
+        before, share = self.moments, len(values) / self.count
+        self.moments.copy_(torch.stack(merged(before[0], before[1], mean, variance, share)))
 
     def publish(self) -> None:
         """Scales by all that has been observed. A constant reading is only centred."""

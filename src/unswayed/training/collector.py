@@ -47,7 +47,7 @@ class Collector:
 
     def observation(self) -> Observation:
         """Returns what the envs show, after starting new episodes if theirs are gone."""
-        if not self.stepper.observation or self.stepper.displaced:
+        if self.stepper.displaced:
             self.begin_episodes()
         return self.stepper.observation
 
