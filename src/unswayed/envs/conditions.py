@@ -114,10 +114,17 @@ class Conditions:
     def for_training(self) -> Envs:
         # The CPU draws a frame while the GPU is busy with the update.
         s = self.settings
-        return self.family.open(self.seen.scenery, s.num_envs, s.render_device or "cpu", True)
+        where = self.seen.scenery, s.num_envs, s.render_device or "cpu"
+        if s.from_state:
+            return self.family.open_state(s.num_envs, training=True)
+        if s.teacher:
+            return self.family.open_for_student(*where, s.dagger.state, s.dagger.masks)
+        return self.family.open(*where, training=True)
 
     def for_evaluation(self, condition: Condition, count: int, device: str) -> Envs:
         """Opens `count` envs, or as many as there can be: one robot, or a vector env's own."""
+        if self.settings.from_state:
+            return self.family_of(condition.env).open_state(count, training=False)
         device = self.settings.render_device or device
         return self.family_of(condition.env).open(condition.scenery, count, device, False)
 

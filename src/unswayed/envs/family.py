@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from unswayed.envs.ids import label_of
 from unswayed.envs.protocol import Envs
 from unswayed.envs.single import SingleEnv
-from unswayed.errors import unknown
+from unswayed.errors import UnswayedError, unknown
 from unswayed.scenery.backgrounds import Background
 from unswayed.settings.envs import BackgroundSettings
 from unswayed.settings.fields import Settings, explain
@@ -75,6 +75,22 @@ class Family:
         """Opens `count` envs, or as many as it can, which draw their frames on `device`."""
         raise NotImplementedError
 
+    def open_state(self, count: int, training: bool) -> Envs:
+        """Opens envs that draw nothing. Their observation has one part, a vector named `STATE`."""
+        raise UnswayedError(
+            f"{self.env} does not give its state, so no teacher can learn from that. "
+            "Name a policy that you have with --teacher."
+        )
+
+    def open_for_student(
+        self, scenery: str, count: int, device: str, state: bool, masks: bool
+    ) -> Envs:
+        """Opens training envs whose observation adds parts to the usual ones.
+
+        With `state` it has `STATE`. With `masks` it has a mask for each camera that can give one.
+        """
+        return self.open(scenery, count, device, training=True)
+
     def sceneries(self) -> list[str]:
         """Returns the scenery of training, and then those of the tests."""
         raise NotImplementedError
@@ -103,6 +119,14 @@ class Family:
 
     def remark(self, scenery: str) -> str | None:
         """Returns what to call a scenery that is neither seen nor unseen."""
+        return None
+
+    def has_scripted_teacher(self) -> bool:
+        """Whether its envs give `scripted_actions`, so that no teacher has to be trained."""
+        return False
+
+    def best_return(self) -> float | None:
+        """Returns the highest return that an episode can have, if that is known."""
         return None
 
     def eval_envs(self, device: str) -> int:

@@ -13,6 +13,10 @@ from unswayed.settings.envs import ReadAs
 
 ONLY_CAMERA, ONLY_READINGS, RENDER = "pixels", "state", "render"
 """The names of an observation that is one image, of one that is not, and of `env.render()`."""
+STATE = "@state"
+"""The name of the simulator's true state, which only a teacher may act on."""
+MASK_ENDING = "@mask"
+"""After a camera's name, it names the mask of where that camera shows the background."""
 HUGE = 1e30
 """Bounds past this stand for none: many envs give the largest float."""
 MOST_READINGS = 65_536

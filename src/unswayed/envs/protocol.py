@@ -9,7 +9,7 @@ from gymnasium import Space
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from unswayed.envs.parts import Part, describe, leaves
+from unswayed.envs.parts import MASK_ENDING, Part, describe, leaves
 
 Seeds = int | Sequence[int | None] | None
 Summary = dict[str, Any]
@@ -58,12 +58,25 @@ class Envs(VectorEnv[Any, Any, Any]):
     def parts(self) -> dict[str, Part]:
         """What each part of an observation is, by name."""
         spaces = leaves(self.single_observation_space)
-        return {name: describe(name, space) for name, space in spaces.items()}
+        parts = {n: describe(n, s) for n, s in spaces.items() if not n.endswith(MASK_ENDING)}
+        masked = [name for name in parts if name + MASK_ENDING in spaces]
+        return parts | {name + MASK_ENDING: parts[name].mask for name in masked}
 
     @property
     def displaced(self) -> bool:
         """Whether its episodes are gone, because another batch has used what it shares."""
         return False
+
+    def own_observations(self) -> list[Any] | None:
+        """Returns each env's latest observation as a user's env gave it, for a user's teacher.
+
+        It is None unless these are the user's envs, and were opened for a student.
+        """
+        return None
+
+    def scripted_actions(self) -> np.ndarray:
+        """Returns what a scripted teacher would do now, if its family `has_scripted_teacher`."""
+        raise NotImplementedError
 
     def state(self) -> Any:
         """Returns JSON values from which `restore` can go on, or None if it cannot."""

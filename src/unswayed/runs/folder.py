@@ -35,6 +35,10 @@ class Status:
     """The mean return in each condition of the last evaluation."""
     exposure: dict[str, str] | None = None
     """How much of each condition training saw, as `Conditions.exposure` gives it."""
+    used: tuple[str, ...] = ()
+    """What training had beyond pixels and reward: any of state, masks and teacher."""
+    teacher_return: float | None = None
+    """Of a student's teacher, over the episodes on which the student is evaluated."""
 
 
 _STATUS = TypeAdapter(Status)
@@ -47,6 +51,8 @@ class RunFolder:
         self.config_file, self.status_file = path / "config.json", path / "status.json"
         self.train_log, self.eval_log = path / "train.csv", path / "eval.csv"
         self.curve = path / "curve.png"
+        self.teacher = path / "teacher"
+        """The run folder of the teacher that a student's run trains first."""
 
     def clip(self, condition: str) -> Path:
         return self.path / f"clip-{condition}.mp4"

@@ -10,6 +10,7 @@ LEVEL_RANGE = 2**29
 """Procgen's level seeds are split into ranges of this length: for training, validation and test."""
 
 UnseenLevels = Literal["validation", "test", "full"]
+Change = Literal["camera", "floor", "lighting", "objects"]
 Reward = Literal["speed", "lane"]
 ReadAs = Literal["vector", "grey", "depth", "channels-first", "channels-last"]
 
@@ -20,6 +21,10 @@ class BackgroundSettings(Section):
     on demo/chase and dmc in +camera, +lighting or +objects. Your own env needs a mask."""
     test_background: Annotated[tuple[str, ...] | None, Role.SCENERY | Role.FOOTAGE] = None
     """Unseen backgrounds to evaluate on. By default photos, or simple if training on photos."""
+    vary: tuple[Change, ...] = ()
+    """Changes that training makes to some of its episodes, where we draw the env ourselves."""
+    vary_probability: float = Field(default=0.5, gt=0, le=1)
+    """The chance that a training episode has each of them."""
     grey_footage: bool = False
     """Show photos and videos in grey, unless their name ends in :colour."""
 

@@ -19,6 +19,7 @@ from unswayed.errors import UnswayedError, unknown
 from unswayed.own_code import name_of
 from unswayed.settings.envs import DrivingSettings, OwnEnvSettings, ProcgenSettings
 from unswayed.settings.learners import (
+    DAggerSettings,
     EncoderSettings,
     EngineSettings,
     PPOSettings,
@@ -62,6 +63,11 @@ class RunSettings(Section):
     scenery."""
     start_from: str | None = None
     """A trained run whose weights, and by default settings, this run starts with."""
+    teacher: Annotated[str | None, Role.IDENTITY] = None
+    """What a student imitates: state, for a teacher that reads the simulator's state, or a run
+    folder, a checkpoint, a policy file, an ONNX file, module:function or file.py:function."""
+    from_state: Annotated[bool, Role.TASK] = False
+    """Act on the simulator's state and draw nothing, as a teacher does."""
     test_env: Annotated[tuple[str, ...], Role.TASK | Role.MONITORING] = ()
     """Other envs to evaluate on, which have the same observations and actions."""
     overlay: Annotated[str, Role.FOOTAGE] = TEXTURES
@@ -126,6 +132,7 @@ class RunSettings(Section):
     sac: Annotated[SACSettings, Only("learner", "sac")] = SACSettings()
     td3: Annotated[TD3Settings, Only("learner", "td3")] = TD3Settings()
     ppo: Annotated[PPOSettings, Only("learner", "ppo")] = PPOSettings()
+    dagger: Annotated[DAggerSettings, Only("learner", "dagger")] = DAggerSettings()
     spd: Annotated[SPDSettings, Only("method", "spd")] = SPDSettings()
     rair: Annotated[RAIRSettings, Only("method", "rair")] = RAIRSettings()
     curl: Annotated[CURLSettings, Only("method", "curl")] = CURLSettings()

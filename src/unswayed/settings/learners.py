@@ -114,6 +114,15 @@ class PPOSettings(Section):
     """Discount of the running return that scales the rewards. The default is --discount."""
 
 
+class DAggerSettings(Section):
+    """Settings of a student, which imitates its teacher by DAgger."""
+
+    state: bool = False
+    """Whether the teacher acts on the simulator's state. It is found from the teacher."""
+    masks: bool = True
+    """Replace the background through the env's masks, where it has any."""
+
+
 class EngineSettings(Section):
     """Settings of how updates are computed. They change only speed and rounding."""
 
