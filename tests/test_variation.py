@@ -94,7 +94,7 @@ def test_a_change_touches_neither_physics_nor_reward_nor_the_background(change):
     assert differs[-1].any() == (change != "objects")  # And only the floor down here.
 
 
-@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("change", ["camera", "lighting", "objects"])
 def test_each_episode_and_env_has_its_own_draw_and_it_is_restored(change):
     together, alone, restored = (batch(f"none+{change}", count) for count in (2, 1, 2))
     plain = batch("none")

@@ -88,7 +88,7 @@ class Conditions:
             overlay = Background.parse(s.overlay)
             if not overlay.clips(s.render_size):
                 raise UnswayedError(f"overlay must be {TEXTURES}, photos or a path, got {overlay}")
-            changes = Background.parse(s.background).changes
+            changes = Background.parse(s.background).adding(s.vary).changes
             now.append(seen_background(s, replace(overlay, changes=changes)))
         # Footage that has been replaced since the run began was seen all the same.
         current = {None, *(seen.digest for seen in now)}

@@ -209,7 +209,7 @@ class BackgroundFamily(Family):
         return {"background": background, "test_background": tuple(tests)}
 
     def seen(self, scenery: str) -> Seen:
-        return seen_background(self.settings, self.background(scenery))
+        return seen_background(self.settings, self.background(scenery).adding(self.settings.vary))
 
     def overlaps(self, scenery: str, seen: Seen) -> bool:
         ours, theirs = self.background(scenery), self.background(seen.scenery)

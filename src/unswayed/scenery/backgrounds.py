@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -20,7 +20,8 @@ EpisodeBackground = Callable[[int], np.ndarray]
 
 BUILT_IN = ("none", "simple", "photos")
 TONES = {"grey": "grey", "gray": "grey", "colour": "colour", "color": "colour"}
-CHANGES = ("camera", "lighting", "objects")
+CHANGES = ("camera", "lighting", "objects", "floor")
+"""Each is seeded by its position here, so a new one goes last."""
 STILL_STEPS = 100
 """For how many steps a still image is shown."""
 SMALL_SIDE = 48
@@ -40,7 +41,7 @@ class Background:
     grey_footage: bool = False
     """The tone of photos and videos where the user gave none."""
     changes: tuple[str, ...] = ()
-    """Which of `CHANGES` are randomised in each episode, in that order."""
+    """Which of `CHANGES` are made in each episode, in alphabetical order."""
 
     @classmethod
     def parse(cls, text: str, grey_footage: bool = False) -> "Background":
@@ -79,6 +80,10 @@ class Background:
     def plain(self) -> "Background":
         """The same background without its changes."""
         return replace(self, changes=())
+
+    def adding(self, changes: Iterable[str]) -> "Background":
+        """Returns the same background with these changes too."""
+        return replace(self, changes=tuple(sorted({*self.changes, *changes})))
 
     @property
     def grey(self) -> bool:

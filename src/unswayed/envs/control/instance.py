@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from unswayed.envs.control.task import Task
-from unswayed.envs.control.variation import Variation
+from unswayed.envs.control.variation import NO_CHANCES, Chances, Variation
 from unswayed.scenery.backgrounds import EpisodeBackground
 
 
@@ -17,13 +17,15 @@ class TaskInstance:
     def __init__(
         self,
         task: Task,
-        action_repeat: int,
+        action_repeat: int | None,
         background: Callable[..., EpisodeBackground] | None,
         changes: Sequence[str] = (),
+        chances: Chances = NO_CHANCES,
     ) -> None:
         self.env = task.load()
-        self._frame_limit, self._action_repeat = task.frames, action_repeat
-        self._background, self._changes = background, changes
+        self._frame_limit = task.frames
+        self.action_repeat = task.action_repeat if action_repeat is None else action_repeat
+        self._background, self._changes, self._chances = background, changes, chances
         self.variation = Variation(changes, np.random.SeedSequence(0))
         self._seed = int(np.random.default_rng().integers(2**32))
         self._episode = -1
@@ -46,7 +48,7 @@ class TaskInstance:
         """Repeats an action, and returns the reward, terminated, truncated and the frames taken."""
         self._actions.append(action.tolist())
         start, reward, terminated = self._frames, 0.0, False
-        while self.running and self._frames - start < self._action_repeat:
+        while self.running and self._frames - start < self.action_repeat:
             time_step = self.env.step(action)
             self._frames += 1
             reward += time_step.reward
@@ -71,11 +73,12 @@ class TaskInstance:
         self._seed, self._episode = seed, episode
         self._actions, self._frames, self.running = [], 0, True
         seeds = np.random.SeedSequence([episode, seed])
-        task_seed, background_seed, variation_seed = seeds.spawn(3)
+        task_seed, background_seed, variation_seed, chance_seed = seeds.spawn(4)
         # The first episode is the one that dm_control gives for this seed.
         as_dm_control = episode == 0 and seed < 2**32
         self.env.task.random.seed(seed if as_dm_control else task_seed.generate_state(4))
         self.env.reset()
-        self.variation = Variation(self._changes, variation_seed)
+        changes = [*self._changes, *self._chances.draw(chance_seed)]
+        self.variation = Variation(changes, variation_seed)
         if self._background:
             self._episode_background = self._background(np.random.default_rng(background_seed))

@@ -1,6 +1,6 @@
 """Draws several copies of a MuJoCo task at once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import mujoco
 import numpy as np
@@ -23,20 +23,31 @@ class MujocoCamera:
         self._instances, self._scene_of = instances, scene_of
         self._size, self._device = size, device
         self._renderers: dict[int, Renderer] = {}
+        self._has_terrain = mujoco.mjtGeom.mjGEOM_HFIELD.value in instances[0].world[0].geom_type
+        self._spare: Renderer | None = None
 
     def refresh(self, changed: Sequence[int]) -> None:
-        if mujoco.mjtGeom.mjGEOM_HFIELD.value in self._instances[0].world[0].geom_type:
+        if self._has_terrain:
             # A renderer holds one terrain for good, and each episode has a new one.
             for index in changed:
                 self._renderers[index] = self._renderer([self._instances[index]])
         elif self._renderers:
-            self._renderers[0].refresh()
+            self._renderers[0].refresh(changed)
         else:
             self._renderers[0] = self._renderer(self._instances)
 
     def draw(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for renderer in self._renderers.values():
             yield from zip(*renderer.draw(), strict=True)
+
+    def draw_one(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        if self._has_terrain:
+            renderer = self._renderers[index]
+        else:
+            renderer = self._spare = self._spare or self._renderer([self._instances[index]])
+            renderer.turn_to([self._instances[index]])
+        (picture,), (mask,) = renderer.draw()
+        return picture, mask
 
     def _renderer(self, instances: Sequence[TaskInstance]) -> "Renderer":
         scene = self._scene_of(instances[0].world[0])
@@ -50,7 +61,7 @@ class Renderer:
         self, instances: Sequence[TaskInstance], scene: Scene, size: int, device: str
     ) -> None:
         self._instances, self._scene = instances, scene
-        looks = self._looks()
+        self._looks = looks = [self._look(each) for each in instances]
         self._tracer = RayTracer(
             scene.model,
             [pose | look for pose, look in zip(self._poses(), looks, strict=True)],
@@ -62,17 +73,28 @@ class Renderer:
             render_skybox=not scene.composited,
         )
 
-    def refresh(self) -> None:
-        """Uploads the colours and lights that a reset may have changed."""
-        self._tracer.upload(self._looks())
+    def refresh(self, changed: Iterable[int]) -> None:
+        """Uploads the colours and lights that a reset of these worlds may have changed."""
+        for index in changed:
+            self._looks[index] = self._look(self._instances[index])
+        self._tracer.upload(self._looks)
 
-    def draw(self) -> tuple[np.ndarray, np.ndarray]:
+    def turn_to(self, instances: Sequence[TaskInstance]) -> None:
+        """Draws as many other worlds from now on."""
+        self._instances = instances
+        self.refresh(range(len(instances)))
+
+    def draw(self) -> tuple[np.ndarray, list[np.ndarray]]:
         """Returns RGB pictures (worlds, size, size, 3), and masks of where a background shows."""
         self._tracer.upload(self._poses())
-        return self._tracer.trace()[:, 0], self._scene.replaceable(self._tracer.shapes()[:, 0])
+        pictures = self._tracer.trace()[:, 0]
+        worlds = zip(self._tracer.shapes()[:, 0], self._instances, strict=True)
+        return pictures, [
+            self._scene.replaceable(shapes, each.variation) for shapes, each in worlds
+        ]
 
-    def _looks(self) -> list[Fields]:
-        return [self._scene.looks(each.world[0], each.variation) for each in self._instances]
+    def _look(self, instance: TaskInstance) -> Fields:
+        return self._scene.looks(instance.world[0], instance.variation)
 
     def _poses(self) -> list[Fields]:
         return [self._scene.poses(*each.world, each.variation) for each in self._instances]

@@ -31,7 +31,10 @@ UNPAINTED = (0.5, 0.5, 0.5, 1)
 
 
 class Scene:
-    """The drawable shapes of `model`, seen through the task's camera at `size` pixels."""
+    """The drawable shapes of `model`, seen through the task's camera at `size` pixels.
+
+    `changes` are all that an episode may have. Its `Variation` says which it has.
+    """
 
     def __init__(
         self,
@@ -47,13 +50,13 @@ class Scene:
         self._half_view = np.radians(model.cam_fovy[task.camera]) / 2
         self._pixel_angle = 2 * self._half_view / size
         self.composited = composited
-        hidden = task.backdrop if composited else ()
+        backdrop = np.array([model.geom(i).name in task.backdrop for i in range(model.ngeom)])
         # A skin cannot be drawn, so the collision shapes under it stand in. The only meshes
         # that show through the suite's one skin are the dog's claws, which are under a pixel.
         stand_ins = (model.geom_group == COLLISION_GROUP) & (model.nskin > 0)
         shown = (model.geom_group < VISIBLE_GROUPS) | stand_ins
         shown &= model.geom_type != mujoco.mjtGeom.mjGEOM_MESH
-        shown &= [model.geom(i).name not in hidden for i in range(model.ngeom)]
+        shown &= ~(backdrop & composited)
         self._geoms = np.flatnonzero(shown)
         self._sites = np.flatnonzero(model.site_group < VISIBLE_GROUPS)
         self._tendons, self._from_sites, self._to_sites = _tendon_stretches(model)
@@ -65,26 +68,31 @@ class Scene:
         self.model = self._build(model, rest)
         ground = (mujoco.mjtGeom.mjGEOM_PLANE.value, mujoco.mjtGeom.mjGEOM_HFIELD.value)
         self._is_ground = np.isin(self.model.geom_type, ground)
+        # These two are looked up by a pixel's geom, so their last entry is for the sky.
+        self._is_backdrop = np.append(np.zeros_like(self._is_ground), True)
+        self._is_backdrop[: len(self._geoms)] = backdrop[self._geoms]
+        self._is_scenery = self._is_backdrop | np.append(self._is_ground & task.keeps_floor, True)
 
-    def replaceable(self, shapes: np.ndarray) -> np.ndarray:
-        """Returns a mask of where a background shows, from each pixel's geom (negative if none)."""
-        mask = shapes < 0
-        mask[:, : self._far_rows] |= self._is_ground[shapes[:, : self._far_rows]]
-        return mask
+    def replaceable(self, shapes: np.ndarray, variation: Variation) -> np.ndarray:
+        """Returns a mask of where a background shows, or would, from each pixel's geom or -1."""
+        rows = len(shapes) if "floor" in variation.changes else self._far_rows
+        far, near = self._is_scenery.take(shapes[:rows]), self._is_backdrop.take(shapes[rows:])
+        return np.concatenate([far, near])
 
     def looks(self, model: mujoco.MjModel, variation: Variation) -> dict[str, np.ndarray]:
         """Returns the colours and lights, which may change at a reset."""
         rgba = self._gather(model, "rgba")
         rgba[self._stand_ins] = (0.75, 0.6, 0.45, 1)
         looks = {"geom_rgba": rgba, "mat_rgba": model.mat_rgba}
-        if "objects" in self._changes:
+        if "objects" in variation.changes:
             materials, objects = self.model.geom_matid, ~self._is_ground
             inherits = objects & (materials >= 0) & (rgba == UNPAINTED).all(1)
             rgba[inherits] = model.mat_rgba[materials[inherits]]
             rgba[objects, :3] = variation.recolour(rgba[objects, :3])
         if "lighting" in self._changes:
+            gain = variation.light_gain if "lighting" in variation.changes else 1
             for field in (f"light_{colour}" for colour in LIGHT_COLOURS):
-                looks[field] = getattr(self.model, field) * variation.light_gain
+                looks[field] = getattr(self.model, field) * gain
         return looks
 
     def poses(
@@ -97,11 +105,13 @@ class Scene:
         sizes = [model.geom_size[geoms], model.site_size[sites]]
         eye, axes, depth = self._camera_pose(data)
         lights, beams = data.light_xpos, data.light_xdir
-        if variation and "lighting" in self._changes:
-            lights = np.vstack([lights, eye])
-            beams = np.vstack([beams, axes @ variation.light_direction])
-        if variation and "camera" in self._changes:
+        unmoved = axes
+        if variation and "camera" in variation.changes:
             eye, axes = variation.move_camera(eye, axes, depth, self._half_view)
+        if variation and "lighting" in self._changes:
+            relit = "lighting" in variation.changes
+            beam = unmoved @ variation.light_direction if relit else -axes[:, 2]
+            lights, beams = np.vstack([lights, eye]), np.vstack([beams, beam])
         if self._framed:
             # From that far away, the ball would be under a pixel.
             ball = model.geom_bodyid[geoms] == self._framed[-1]

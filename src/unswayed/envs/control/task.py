@@ -1,7 +1,7 @@
 """The interface between `ControlBatch` and a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -20,12 +20,25 @@ class Camera(Protocol):
     def draw(self) -> Iterable[tuple[np.ndarray, np.ndarray]]:
         """Returns each copy's RGB picture (size, size, 3) and a mask of its background."""
 
+    def draw_one(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns those of one copy, at a part of the cost."""
+
 
 @dataclass(frozen=True)
 class Task(ABC):
     action_repeat: int
     frames: int
     """The length of an episode, in simulator frames."""
+
+    @property
+    def best_return(self) -> float | None:
+        """The highest return that an episode can have, if that is known."""
+        return None
+
+    @property
+    def keeps_floor(self) -> bool:
+        """Whether a background leaves some floor showing, which `+floor` then replaces."""
+        return False
 
     @abstractmethod
     def load(self) -> Any:
@@ -36,6 +49,10 @@ class Task(ABC):
         """Returns the lowest and the highest action of an env from `load`."""
 
     @abstractmethod
+    def state_reader(self, env: Any) -> Callable[[Any], np.ndarray]:
+        """Returns what reads a teacher's vector from any copy. `env` has not been reset yet."""
+
+    @abstractmethod
     def open_camera(
         self,
         instances: Sequence["TaskInstance"],
@@ -44,4 +61,7 @@ class Task(ABC):
         changes: Sequence[str],
         device: str,
     ) -> Camera:
-        """Returns a camera. If `composited`, it leaves out what a background replaces."""
+        """Returns a camera. If `composited`, it leaves out what a background replaces.
+
+        `changes` are all that an episode may have.
+        """

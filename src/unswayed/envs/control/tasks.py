@@ -11,9 +11,8 @@ import numpy as np
 from unswayed.envs.control.chase import DEMOS
 from unswayed.envs.control.headless import suite
 from unswayed.envs.control.instance import TaskInstance
-from unswayed.envs.control.rendering import MujocoCamera
-from unswayed.envs.control.scene import Scene
-from unswayed.envs.control.task import Task
+from unswayed.envs.control.states import observation_reader
+from unswayed.envs.control.task import Camera, Task
 
 ACTION_REPEATS = {"walker": 2, "finger": 2, "cartpole": 8}
 # Elsewhere the first camera shows the whole task.
@@ -34,6 +33,18 @@ class MujocoTask(Task):
     """The fraction of the picture, from the top, in which a background replaces the ground."""
     framed: tuple[str, ...] = ()
     """Bodies that a moving camera of ours keeps in view, where none of the task's own does."""
+    unwinds: bool = True
+    """Whether its state gives the angle of a hinge with no limits as a sine and a cosine."""
+    frame_reward: float | None = None
+    """The reward of a frame in which the task is done perfectly, if it can be."""
+
+    @property
+    def best_return(self) -> float | None:
+        return self.frame_reward and self.frame_reward * self.frames
+
+    @property
+    def keeps_floor(self) -> bool:
+        return not self.backdrop
 
     def load(self) -> Any:
         return self.make()
@@ -45,6 +56,9 @@ class MujocoTask(Task):
         low, high = np.where(limited, model.actuator_ctrlrange, (-1, 1)).T
         return low, high
 
+    def state_reader(self, env: Any) -> Callable[[Any], np.ndarray]:
+        return observation_reader(env, self.unwinds)
+
     def open_camera(
         self,
         instances: Sequence[TaskInstance],
@@ -52,7 +66,11 @@ class MujocoTask(Task):
         composited: bool,
         changes: Sequence[str],
         device: str,
-    ) -> MujocoCamera:
+    ) -> Camera:
+        # Warp is slow to import, and envs that draw nothing do without it.
+        from unswayed.envs.control.rendering import MujocoCamera
+        from unswayed.envs.control.scene import Scene
+
         scene_of = partial(Scene, task=self, size=size, composited=composited, changes=changes)
         return MujocoCamera(instances, scene_of, size, device)
 
@@ -82,6 +100,8 @@ TASKS = DEMOS | {
         backdrop=() if domain in SEEN_FROM_THE_SIDE | SEEN_FROM_ABOVE else MujocoTask.backdrop,
         horizon=0.4 if domain in SEEN_FROM_ABOVE else 0,
         framed=("world", "torso", "ball") if name == "fetch" else (),  # The goal is at the origin.
+        unwinds=domain not in SEEN_FROM_THE_SIDE,  # Their one such hinge is the torso's lean.
+        frame_reward=None if domain == "lqr" else 1.0,
     )
     for domain, name in suite.ALL_TASKS
 }

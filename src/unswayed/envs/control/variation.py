@@ -1,6 +1,7 @@
-"""One episode's changes of camera pose, lighting and object colours. Only pictures see them."""
+"""One episode's changes of camera pose, lighting, colours and floor. Only pictures see them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,10 +17,26 @@ BRIGHTNESS, TINT = (0.5, 1.4), (0.7, 1.3)
 COLOUR_DISTANCE = (0.2, 0.5)  # In the unit RGB cube.
 
 
+@dataclass(frozen=True)
+class Chances:
+    """Changes that only some episodes have, each independently with this probability."""
+
+    changes: Sequence[str] = ()
+    probability: float = 1
+
+    def draw(self, seed: np.random.SeedSequence) -> list[str]:
+        lots = dict(zip(CHANGES, np.random.default_rng(seed).random(len(CHANGES)), strict=True))
+        return [change for change in self.changes if lots[change] < self.probability]
+
+
+NO_CHANCES = Chances()
+
+
 class Variation:
     """Draws one episode's changes. Each has its own random stream, so they are independent."""
 
     def __init__(self, changes: Sequence[str], seed: np.random.SeedSequence) -> None:
+        self.changes = frozenset(changes)
         seeds = dict(zip(CHANGES, seed.spawn(len(CHANGES)), strict=True)) if changes else {}
         if "camera" in changes:
             draw = np.random.default_rng(seeds["camera"]).uniform

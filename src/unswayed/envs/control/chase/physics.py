@@ -76,6 +76,10 @@ class Chase:
         data.qpos[:], data.qvel[:] = self.task.random.uniform(-START, START, 2), 0
         data.mocap_pos[0, :2] = self.task.random.uniform(-START, START, 2)
 
+    def observe(self) -> np.ndarray:
+        """Returns the disc's position and velocity, and the square's position."""
+        return np.append(self.physics.get_state(), self.physics.data.mocap_pos[0, :2])
+
     def step(self, action: np.ndarray) -> TimeStep:
         self.physics.step(action)
         distance = np.hypot(*self.physics.data.mocap_pos[0, :2] - self.physics.data.qpos)

@@ -31,10 +31,8 @@ Hits = tuple[np.ndarray, np.ndarray]
 
 
 class ChaseCamera:
-    def __init__(
-        self, instances: Sequence[TaskInstance], size: int, composited: bool, changes: Sequence[str]
-    ) -> None:
-        self._instances, self._options = instances, (size, composited, changes)
+    def __init__(self, instances: Sequence[TaskInstance], size: int, composited: bool) -> None:
+        self._instances, self._options = instances, (size, composited)
         self._renderers: dict[int, ChaseRenderer] = {}
 
     def refresh(self, changed: Sequence[int]) -> None:
@@ -42,17 +40,18 @@ class ChaseCamera:
             self._renderers[index] = ChaseRenderer(self._instances[index].variation, *self._options)
 
     def draw(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for index, instance in enumerate(self._instances):
-            data = instance.env.physics.data
-            yield self._renderers[index].draw(square=data.mocap_pos[0, :2], disc=data.qpos)
+        return map(self.draw_one, range(len(self._instances)))
+
+    def draw_one(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        data = self._instances[index].env.physics.data
+        return self._renderers[index].draw(square=data.mocap_pos[0, :2], disc=data.qpos)
 
 
 class ChaseRenderer:
     """Draws the frames of one episode, with its camera, light and colours."""
 
-    def __init__(
-        self, variation: Variation, size: int, composited: bool, changes: Sequence[str]
-    ) -> None:
+    def __init__(self, variation: Variation, size: int, composited: bool) -> None:
+        changes = variation.changes
         eye, axes, self._rays = EYE, np.eye(3), _rays(size)
         if "camera" in changes:
             half_view = np.radians(DEGREES_OF_VIEW) / 2
