@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from unswayed.envs.own.boundary import copied_whole
 from unswayed.envs.own.choice import Choice
 from unswayed.envs.own.failures import close_all
 from unswayed.envs.own.single import Adapted
@@ -41,8 +42,16 @@ class OwnEnvs(Envs):
     def displaced(self) -> bool:
         return not self._owned and self._source.borrower is not self
 
+    def own_observations(self) -> list[Any] | None:
+        if not self._choice.for_student:
+            return None
+        return [copied_whole(each, self._choice.own_space) for each in self._own_observations()]
+
     def close_extras(self, **_: Any) -> None:
         close_all(self._owned, self._source.name)
+
+    def _own_observations(self) -> list[Any]:
+        raise NotImplementedError
 
     def _instances(self) -> list[Any]:
         """Returns the envs to reset. The main instance may have been closed since the last time."""
@@ -95,6 +104,9 @@ class OwnBatch(OwnEnvs):
             self._source.reports_success |= any(each is not None for each in succeeded)
             info["summary"] = self._summaries(succeeded, np.logical_or(terminated, truncated))
         return self._stacked(), np.array(reward), np.array(terminated), np.array(truncated), info
+
+    def _own_observations(self) -> list[Any]:
+        return [env.own_observation for env in self._envs]
 
     def _stacked(self) -> Any:
         if not isinstance(self._shown[0], dict):

@@ -11,6 +11,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from unswayed.envs.own.failures import raised_by_gymnasium
 from unswayed.envs.parts import Part
@@ -149,6 +150,17 @@ def is_tensor(value: Any) -> bool:
 def copied(value: Any) -> Any:
     """Returns a copy of an array, a tensor or a number, on the same device."""
     return value.detach().clone() if is_tensor(value) else copy(value)
+
+
+def copied_whole(observation: Any, space: Any, row: int | None = None) -> Any:
+    """Returns a copy of an observation with its nesting, or of one env's `row` in a batch."""
+    if isinstance(space, spaces.Dict) and isinstance(observation, Mapping):
+        keys = [key for key in observation if row is None or key in space.spaces]
+        return {key: copied_whole(observation[key], space.spaces.get(key), row) for key in keys}
+    if isinstance(space, spaces.Tuple):
+        return tuple(copied_whole(*pair, row) for pair in zip(observation, space, strict=False))
+    value = observation if row is None else observation[row]
+    return copied(value) if is_tensor(value) else deepcopy(value)
 
 
 def on_host(value: Any) -> np.ndarray:

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import cached_property, reduce
 from operator import getitem
 from typing import Any
 
@@ -13,40 +13,81 @@ from gymnasium.vector import VectorEnv
 
 from unswayed.envs.own import boundary
 from unswayed.envs.own.failures import blaming
+from unswayed.envs.own.masks import MASK, by_camera, colour_cameras
+from unswayed.envs.own.opengl import take_opengl
 from unswayed.envs.own.ranges import RangeCheck, is_doubtful
 from unswayed.envs.own.sources import Source
 from unswayed.envs.own.stacks import frame_space, is_stack
-from unswayed.envs.parts import RENDER, Part, bare_name, describe, is_readings, is_under, leaves
+from unswayed.envs.own.state import joined, readings_among
+from unswayed.envs.parts import (
+    MASK_ENDING,
+    RENDER,
+    STATE,
+    Part,
+    bare_name,
+    describe,
+    is_readings,
+    is_under,
+    leaves,
+)
 from unswayed.errors import UnswayedError, unknown
 from unswayed.settings.envs import OwnEnvSettings
 
 
 class Choice:
-    """By default all parts. An env with no image gives its rendering, and none of its state.
+    """Reads parts of an env's observations. It begins with none, and `add_*` choose them.
 
     Attributes:
         parts: What each chosen part is, by name.
-        space: The space of what `pack` returns.
         renders: Whether one of them comes from `render()`.
         stacks: The cameras that a vector env stacks itself, as it gives them.
         doubtful: The checks of those cameras whose range is not certain.
+        has_image: Whether the env's own observation holds one.
+        readings: Those of the env's own observation, whether they are chosen or not.
+        for_student: Whether observations are always dicts, and the env's own are kept as well.
     """
 
-    def __init__(self, source: Source, s: OwnEnvSettings) -> None:
-        whole, self.action_space = source.spaces()
-        offered, read_as = leaves(whole, bare_name(whole)), dict(s.read_as)
-        self._paths = dict(zip(offered, _paths(whole), strict=False))
-        keys = list(dict.fromkeys([*offered, RENDER]))
-        names = _chosen(offered, keys, s)
+    def __init__(self, source: Source, s: OwnEnvSettings, for_student: bool = False) -> None:
+        self._source, self._settings, self.for_student = source, s, for_student
+        self.own_space, self.action_space = source.spaces()
+        self._offered = leaves(self.own_space, bare_name(self.own_space))
+        self._paths = dict(zip(self._offered, _paths(self.own_space), strict=False))
+        self._images = [k for k, x in self._offered.items() if not is_readings(x, s.read_as.get(k))]
+        self.has_image, self.renders = bool(self._images), False
+        self.fps = source.main().metadata.get("render_fps") or 30
+        self.parts: dict[str, Part] = {}
+        self.stacks: dict[str, Part] = {}
+        self.doubtful: dict[str, RangeCheck] = {}
+        self._spaces: dict[str, Space[Any]] = {}
+        self._observed: list[str] = []
+
+    @cached_property
+    def readings(self) -> dict[str, Part]:
+        return readings_among(self._offered, self._settings.read_as)
+
+    @property
+    def space(self) -> Space[Any]:
+        """The space of what `pack` returns."""
+        packed = self.pack(self._spaces)
+        return spaces.Dict(list(packed.items())) if isinstance(packed, dict) else packed
+
+    def add_observed(self, cameras_only: bool = False) -> None:
+        """Adds what the settings name: by default all parts, or all cameras.
+
+        An env with no image gives its rendering, and none of its state.
+        """
+        source, s, offered = self._source, self._settings, dict(self._offered)
+        keys, read_as = list(dict.fromkeys([*offered, RENDER])), dict(s.read_as)
+        usual = list(offered) if self.has_image else []
+        if cameras_only:
+            usual = [name for name in self._images if name not in self.readings]
+        self._observed = names = _chosen(keys, s.observe or usual or [RENDER], s)
         self.renders = RENDER in names and RENDER not in offered
         if self.renders:
             offered[RENDER] = _rendered_space(source)
         env = source.main()
         if self.renders and env.render_mode == "depth_array":
             read_as.setdefault(RENDER, "depth")
-        self.fps = env.metadata.get("render_fps") or 30
-        self.stacks: dict[str, Part] = {}
-        self.parts: dict[str, Part] = {}
         for name in names:
             if isinstance(env, VectorEnv) and name not in read_as and is_stack(offered[name]):
                 self.stacks[name] = Part("vector", list(offered[name].shape), "uint8")
@@ -55,29 +96,55 @@ class Choice:
                 part = describe(name, offered[name], read_as.get(name), s.value_range.get(name))
             except UnswayedError as error:
                 raise UnswayedError(f"{error} The keys are: {shlex.join(keys)}") from None
-            self.parts[name] = part
+            self.parts[name], self._spaces[name] = part, offered[name]
+            if is_doubtful(part) and name not in s.value_range:
+                self.doubtful[name] = RangeCheck(name, part)
         if not any(part.is_camera for part in self.parts.values()):
             raise UnswayedError(
                 f"there is no camera among {', '.join(names)}. "
                 f"Add one to --observe. The keys are: {shlex.join(keys)}"
             )
-        self.doubtful = {
-            name: RangeCheck(name, part)
-            for name, part in self.parts.items()
-            if is_doubtful(part) and name not in s.value_range
-        }
-        chosen = [(name, offered[name]) for name in names]
-        self.space: Space[Any] = spaces.Dict(chosen) if len(chosen) > 1 else chosen[0][1]
+
+    def add_state(self) -> None:
+        """Adds `STATE`, which holds all readings of the env's own observation."""
+        if not (length := sum(part.length for part in self.readings.values())):
+            raise UnswayedError(
+                f"the observation of {self._source.name} has no readings, so no teacher can learn "
+                "from its state. Add the state to it under a key of its own, or name a policy that "
+                "you have with --teacher."
+            )
+        self.parts[STATE] = Part("vector", [length], "float32")
+        self._spaces[STATE] = spaces.Box(-np.inf, np.inf, (length,), np.float32)
+
+    def add_masks(self) -> None:
+        """Adds a mask for each camera that has one. It resets the env to see which do."""
+        env = self._source.lend(borrower=None)
+        with blaming(self._source.name, "reset"):
+            take_opengl(env)
+            _, info = boundary.reset(env, seed=0)
+        given = (boundary.entry_of(info, MASK, 0) if isinstance(env, VectorEnv) else info).get(MASK)
+        for name in by_camera(given, colour_cameras(self.parts)):
+            mask = self.parts[name + MASK_ENDING] = self.parts[name].mask
+            self._spaces[name + MASK_ENDING] = spaces.Box(0, 1, mask.shape, np.bool_)
 
     def pick(
         self, observation: Any, rendered: Any = None, count: int | None = None
     ) -> dict[str, Any]:
-        """Returns checked copies of the chosen parts by name, of one env or of `count` at once."""
-        picked = {name: self.read(name, observation, rendered, count) for name in self.parts}
+        """Returns checked copies of the chosen parts by name, of one env or of `count` at once.
+
+        Masks are left blank, for a `Compositor` to fill in.
+        """
+        picked = {name: self.read(name, observation, rendered, count) for name in self._observed}
         for name in self.stacks:
             picked[name] = picked[name][:, -1] if count else picked[name][-1]
         for name, check in self.doubtful.items():
             check(picked[name])
+        for name, part in self.parts.items():
+            if name == STATE:
+                values = [self.read(key, observation, None, count) for key in self.readings]
+                picked[name] = joined(list(self.readings.values()), values, count)
+            elif part.kind == "mask":
+                picked[name] = np.zeros([count, *part.shape] if count else part.shape, bool)
         return picked
 
     def read(self, name: str, observation: Any, rendered: Any, count: int | None) -> Any:
@@ -89,12 +156,13 @@ class Choice:
             raise UnswayedError(
                 f"the env gave no observation {name!r}, which its observation_space has"
             ) from None
-        part = self.stacks.get(name) or self.parts[name]
+        part = self.stacks.get(name) or self.parts.get(name) or self.readings[name]
         return boundary.values_of(f"observation {name!r}", value, part, count)
 
     def pack(self, parts: dict[str, Any]) -> Any:
         """Returns the parts as an observation, in which one camera alone needs no dict."""
-        return next(iter(parts.values())) if len(parts) == 1 else parts
+        bare = len(parts) == 1 and not self.for_student and STATE not in parts
+        return next(iter(parts.values())) if bare else parts
 
 
 def _paths(space: Space[Any], path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
@@ -106,10 +174,8 @@ def _paths(space: Space[Any], path: tuple[Any, ...] = ()) -> Iterator[tuple[Any,
         yield path
 
 
-def _chosen(offered: dict[str, Space[Any]], keys: list[str], s: OwnEnvSettings) -> list[str]:
+def _chosen(keys: list[str], observed: Sequence[str], s: OwnEnvSettings) -> list[str]:
     """Returns the keys that the settings ask for, in the env's order."""
-    has_image = any(not is_readings(space, s.read_as.get(k)) for k, space in offered.items())
-    observed: Sequence[str] = s.observe or (list(offered) if has_image else [RENDER])
     missing = [key for key in (*s.read_as, *s.value_range) if key not in keys]
     missing += [name for name in observed if not any(is_under(key, [name]) for key in keys)]
     for name in missing:

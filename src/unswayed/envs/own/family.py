@@ -12,6 +12,7 @@ from unswayed.envs.family import BackgroundFamily, Family
 from unswayed.envs.ids import OWN_ENV, EnvId, is_object, label_of
 from unswayed.envs.own.batch import OwnBatch, OwnEnvs
 from unswayed.envs.own.choice import Choice
+from unswayed.envs.own.simulators import world_of
 from unswayed.envs.own.single import Adapted
 from unswayed.envs.own.sources import Source, Sources
 from unswayed.envs.own.vector import OwnVector
@@ -37,7 +38,25 @@ class Own(BackgroundFamily):
         sources.take_turns &= not self.side_by_side()
 
     def open(self, scenery: str, count: int, device: str, training: bool) -> OwnEnvs:
-        s, source, choice = self.settings, self._source, self._choice
+        return self._open(self._choice, scenery, count, training)
+
+    def open_state(self, count: int, training: bool) -> OwnEnvs:
+        choice = Choice(self._source, self.options)
+        choice.add_state()
+        return self._open(choice, "none", count, training)
+
+    def open_for_student(
+        self, scenery: str, count: int, device: str, state: bool, masks: bool
+    ) -> OwnEnvs:
+        choice = self._observed(for_student=True)
+        if state or (not choice.has_image and choice.readings):
+            choice.add_state()
+        if masks:
+            choice.add_masks()
+        return self._open(choice, scenery, count, training=True)
+
+    def _open(self, choice: Choice, scenery: str, count: int, training: bool) -> OwnEnvs:
+        s, source = self.settings, self._source
         background, env = self.background(scenery), source.main()
         limit = getattr(env.spec, "max_episode_steps", None) or 0
         batch: OwnEnvs
@@ -100,8 +119,15 @@ class Own(BackgroundFamily):
         return isinstance(sources.find(env).spaces()[1], kinds)
 
     @classmethod
+    def is_simulated(cls, env: str, sources: Sources) -> bool:
+        """Whether it is one MuJoCo env, of which its id or its function can build more."""
+        source = sources.find(env)
+        return source.builds and world_of(source.main()) is not None
+
+    @classmethod
     def beside(cls, env: str, training: Family) -> dict[str, Any]:
         shared = {"action_repeat", "episode_steps", "grey_footage", "eval_envs"}
+        shared |= {"teacher", "dagger"}  # They say whether it may observe readings.
         shared |= Settings.names(Role.INPUT) - {"env_options"}
         s = training.settings
         count = s.num_envs if isinstance(training, cls) else 1
@@ -113,4 +139,9 @@ class Own(BackgroundFamily):
 
     @cached_property
     def _choice(self) -> Choice:
-        return Choice(self._source, self.options)
+        return self._observed(for_student=False)
+
+    def _observed(self, for_student: bool) -> Choice:
+        s, choice = self.settings, Choice(self._source, self.options, for_student)
+        choice.add_observed(cameras_only=bool(s.teacher and s.dagger.state))
+        return choice

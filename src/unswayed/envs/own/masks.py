@@ -1,12 +1,12 @@
 """Puts a background where an env's `info["background_mask"]` is true."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from unswayed.envs.own import boundary
-from unswayed.envs.parts import Part
+from unswayed.envs.parts import MASK_ENDING, Part
 from unswayed.errors import UnswayedError
 from unswayed.scenery.backgrounds import Background, EpisodeBackground
 
@@ -19,49 +19,71 @@ class Compositor:
     """One env's background. Each camera gets scenery of its own, and depth is left as it is."""
 
     def __init__(self, background: Background, parts: Mapping[str, Part]) -> None:
-        self.shows = str(background) != "none"
-        """Whether there is a background to paint."""
-        self._cameras = {
-            n: part for n, part in parts.items() if self.shows and part.kind == "image"
-        }
-        if self.shows and not self._cameras:
+        self._shows, self._cameras = str(background) != "none", colour_cameras(parts)
+        self._kept = [name for name in self._cameras if name + MASK_ENDING in parts]
+        self.paints = self._shows or bool(self._kept)
+        """Whether there is a background to paint, or a mask to fill in."""
+        if self._shows and not self._cameras:
             raise UnswayedError("a background needs a colour or grey camera, and this env has none")
-        self._draws = {name: background.open(_size(c)) for name, c in self._cameras.items()}
+        self._draws = {
+            n: background.open(_size(c)) for n, c in self._cameras.items() if self._shows
+        }
         self._rng, self._step = np.random.default_rng(), 0
         self._scenery: dict[str, EpisodeBackground] = {}
 
     def begin(self, seed: int | None) -> None:
         """Draws the scenery of a new episode."""
-        if seed is not None and self.shows:
+        if seed is not None and self._shows:
             self._rng = np.random.default_rng([1, seed])  # Not the stream of the env itself.
         self._scenery = {name: draw(self._rng) for name, draw in self._draws.items() if draw}
         self._step = 0
 
     def paint(self, parts: dict[str, np.ndarray], masks: Any) -> None:
-        """Changes the cameras among `parts` in place, and moves on to the next picture."""
-        for name, mask in self._by_camera(masks).items() if self.shows else ():
+        """Changes the cameras and masks among `parts` in place, and moves to the next picture."""
+        for name, mask in self._checked(masks).items() if self.paints else ():
             camera, frame = self._cameras[name], parts[name]
-            behind = boundary.values_of(f"the {MASK} of {name!r}", mask, camera.mask)[..., None]
-            channels = np.moveaxis(frame, 0, 2) if camera.channels == "first" else frame
-            picture = _in_form_of(camera, self._scenery[name](self._step))
-            np.copyto(np.atleast_3d(channels)[..., :3], picture, "unsafe", behind)
+            behind = boundary.values_of(f"the {MASK} of {name!r}", mask, camera.mask)
+            if name in self._kept:
+                parts[name + MASK_ENDING][:] = behind
+            if name in self._scenery:
+                channels = np.moveaxis(frame, 0, 2) if camera.channels == "first" else frame
+                picture = _in_form_of(camera, self._scenery[name](self._step))
+                np.copyto(np.atleast_3d(channels)[..., :3], picture, "unsafe", behind[..., None])
         self._step += 1
 
-    def _by_camera(self, masks: Any) -> Mapping[str, Any]:
-        names = ", ".join(self._cameras)
-        if masks is None:
+    def _checked(self, masks: Any) -> Mapping[str, Any]:
+        found = by_camera(masks, self._cameras)
+        if self._shows and masks is None:
             raise UnswayedError(
                 f"a background needs a mask, and this env gives no info[{MASK!r}]. Return one "
                 "from reset and step, true where the background shows. Or use --background none, "
                 "and test on other envs with --test-env."
             )
-        if not isinstance(masks, Mapping):
-            if len(self._cameras) > 1:
-                raise UnswayedError(f"info[{MASK!r}] must be a dict by camera: {names}")
-            return dict.fromkeys(self._cameras, masks)
-        if not (ours := {name: masks[name] for name in self._cameras if name in masks}):
+        if self._shows and not found:
+            names = ", ".join(self._cameras)
             raise UnswayedError(f"info[{MASK!r}] has a mask for none of the cameras: {names}")
-        return ours
+        if lost := [name for name in self._kept if name not in found]:
+            raise UnswayedError(
+                f"info[{MASK!r}] had a mask for {lost[0]!r} at first, and now has none. Return "
+                "one from every reset and step."
+            )
+        return found
+
+
+def colour_cameras(parts: Mapping[str, Part]) -> dict[str, Part]:
+    """Returns the parts that can show a background, which are in colour or grey."""
+    return {name: part for name, part in parts.items() if part.kind == "image"}
+
+
+def by_camera(masks: Any, cameras: Collection[str]) -> dict[str, Any]:
+    """Returns those masks of an env's info that belong to these cameras."""
+    if masks is None:
+        return {}
+    if isinstance(masks, Mapping):
+        return {name: masks[name] for name in cameras if name in masks}
+    if len(cameras) > 1:
+        raise UnswayedError(f"info[{MASK!r}] must be a dict by camera: {', '.join(cameras)}")
+    return dict.fromkeys(cameras, masks)
 
 
 def _size(camera: Part) -> tuple[int, int]:

@@ -21,6 +21,7 @@ class Adapted(gym.Wrapper[Any, Any, Any, Any]):
     Attributes:
         success: Whether any frame of this episode has reported success. None if none has said.
         takeover: The last action that a person put in place of ours in the latest step, if any.
+        own_observation: For a student, a copy of the latest observation as the env gave it.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class Adapted(gym.Wrapper[Any, Any, Any, Any]):
         self._compositor = Compositor(background, choice.parts)
         self.success: bool | None = None
         self.takeover: np.ndarray | None = None
+        self.own_observation: Any = None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -78,6 +80,8 @@ class Adapted(gym.Wrapper[Any, Any, Any, Any]):
             self.takeover = action
 
     def _show(self, observation: Any, info: boundary.Info) -> Any:
+        if self._choice.for_student:
+            self.own_observation = boundary.copied_whole(observation, self._choice.own_space)
         parts = self._choice.pick(observation, self.env.render() if self._choice.renders else None)
         self._compositor.paint(parts, info.get(MASK))
         return self._choice.pack(parts)

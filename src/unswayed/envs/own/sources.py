@@ -35,6 +35,11 @@ class Source:
         self._arguments: dict[str, Any] = {}
         self._built: AnyEnv | None = None
 
+    @property
+    def builds(self) -> bool:
+        """Whether it was given as an id or a function, and not as an instance."""
+        return not isinstance(self.given, gym.Env | VectorEnv)
+
     def main(self) -> AnyEnv:
         """Returns the caller's own instance, or else one that is opened now if need be."""
         if isinstance(self.given, gym.Env | VectorEnv):

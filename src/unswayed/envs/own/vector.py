@@ -1,7 +1,7 @@
 """A vector env that the user built, behind the boundary."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -15,6 +15,7 @@ from unswayed.envs.own.failures import FAILURES, blame, blaming
 from unswayed.envs.own.masks import MASK, Compositor
 from unswayed.envs.own.sources import Source
 from unswayed.envs.own.stacks import check_stack
+from unswayed.envs.parts import STATE, leaves
 from unswayed.envs.protocol import Seeds
 from unswayed.errors import UnswayedError
 from unswayed.scenery.backgrounds import Background
@@ -35,11 +36,12 @@ class OwnVector(OwnEnvs):
         super().__init__(source, choice, [] if env is None else [env], count, choice.fps, mode)
         self._check_final_frames()
         self._compositors = [Compositor(background, choice.parts) for _ in range(count)]
-        self._paints = self._compositors[0].shows
+        self._paints = self._compositors[0].paints
         self._ended, self._succeeded = np.zeros(count, bool), np.zeros(count, bool)
         self._shown: Parts = {}
         self._first_stacks: Parts = {}
         self._device: Any = None
+        self._own: list[Any] = [None] * count
 
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> Any:
         (self._env,), seeds = self._instances(), self.to_reset(seed, options)
@@ -49,6 +51,7 @@ class OwnVector(OwnEnvs):
         with blaming(self._source.name, "reset"):
             observations, info = boundary.reset(self._env, seed, options)
             before, self._shown = self._shown, self._pick(observations)
+            self._keep(observations, seeds)
             self._first_stacks = self._stacks(observations) if len(seeds) == self.num_envs else {}
             for env in range(self.num_envs):
                 if env in seeds:
@@ -81,6 +84,7 @@ class OwnVector(OwnEnvs):
         began = ended if self._same_step else ended_before
         self._ended = ended if self._same_step else ended & ~began
         self._shown = self._pick(observations)
+        self._keep(observations, range(self.num_envs))
         self._check_stacks(observations, ~ended)
         last_info = self._last_info(info)
         ours = self._reports(info, last_info)
@@ -98,10 +102,20 @@ class OwnVector(OwnEnvs):
     def _pick(self, observations: Any) -> Parts:
         rendered = self._env.render() if self._choice.renders else None
         parts = self._choice.pick(observations, rendered, self.num_envs)
-        self._device = next((x.device for x in parts.values() if boundary.is_tensor(x)), None)
+        given = [*parts.values(), *(leaves(observations).values() if STATE in parts else ())]
+        self._device = next((x.device for x in given if boundary.is_tensor(x)), None)
         if self._paints:  # Backgrounds are drawn on the host.
             return {name: boundary.on_host(values) for name, values in parts.items()}
+        if STATE in parts and self._device is not None:
+            parts[STATE] = sys.modules["torch"].as_tensor(parts[STATE], device=self._device)
         return parts
+
+    def _keep(self, observations: Any, envs: Iterable[int]) -> None:
+        for env in envs if self._choice.for_student else ():
+            self._own[env] = boundary.copied_whole(observations, self._choice.own_space, env)
+
+    def _own_observations(self) -> list[Any]:
+        return self._own
 
     def _last_info(self, info: Info) -> Info:
         """Returns the info that holds the last step of the episodes that have just ended."""
