@@ -34,7 +34,9 @@ def test_every_task_has_dm_controls_physics_and_rewards(domain, task):
     for _ in range(3):
         action = env.action_space.sample()
         observation, reward, *_ = env.step(action)
-        assert reward == sum(reference.step(action.astype(float)).reward for _ in range(2))
+        expected = sum(reference.step(action.astype(float)).reward for _ in range(2))
+        assert reward == pytest.approx(expected, rel=1e-12, abs=0)
+    assert reference._step_limit > 999  # So our limit of 1,000 frames is the only one.
     assert np.array_equal(env.physics.get_state(), reference.physics.get_state())
     assert observation in env.observation_space
     assert not np.array_equal(first, observation)

@@ -11,6 +11,8 @@ import numpy as np
 from unswayed.envs.control.chase import DEMOS
 from unswayed.envs.control.headless import suite
 from unswayed.envs.control.instance import TaskInstance
+from unswayed.envs.control.lean import LeanEnv
+from unswayed.envs.control.rewards import QUICK_REWARDS
 from unswayed.envs.control.states import observation_reader
 from unswayed.envs.control.task import Camera, Task
 
@@ -75,7 +77,7 @@ class MujocoTask(Task):
         return MujocoCamera(instances, scene_of, size, device)
 
 
-def _load_suite_task(domain: str, name: str) -> Any:
+def _load_suite_task(domain: str, name: str) -> LeanEnv:
     # Some of the suite's models log a deprecation notice at every load.
     notices = logging.getLogger("absl")
     level = notices.level
@@ -88,7 +90,8 @@ def _load_suite_task(domain: str, name: str) -> Any:
     # quadruped-escape would open an OpenGL context at each reset, to upload its terrain.
     kind = type(env.physics)
     env.physics.__class__ = type(kind.__name__, (kind,), {"contexts": None})
-    return env
+    quick = QUICK_REWARDS.get(f"{domain}-{name}")
+    return LeanEnv(env, quick(env.physics.model.ptr, env.physics.data.ptr) if quick else None)
 
 
 TASKS = DEMOS | {
