@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Mapping
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -21,7 +21,7 @@ from unswayed.errors import UnswayedError
 from unswayed.own_code import is_own
 from unswayed.policies.policy import Policy
 from unswayed.policies.spaces import spec_of
-from unswayed.runs.folder import RunFolder
+from unswayed.runs.folder import RunFolder, Status
 from unswayed.runs.header import Config
 from unswayed.runs.moving import digests
 from unswayed.settings.fields import validate
@@ -36,6 +36,9 @@ from unswayed.training.networks import Networks, plan_for
 from unswayed.training.players import AdaptingPlayer, Player
 from unswayed.training.run import Run
 from unswayed.training.snapshot import Snapshot, check_replaceable
+from unswayed.training.stopping import early_end
+from unswayed.training.teacher_settings import for_new_teacher
+from unswayed.training.teachers import Teacher, TrainedTeacher, open_teacher
 from unswayed.training.threads import thread_share
 from unswayed.training.trainer import Trainer
 from unswayed.training.warm_start import warm_start
@@ -53,6 +56,9 @@ class Agent:
         test_env: Other envs to evaluate on, given in those ways: one, a list, or a dict by name.
         out: A run folder for logs and checkpoints. If it holds this run already, the agent takes
             up from there. Without one, nothing is written.
+        teacher: Makes it a student, which imitates this: `"state"` for a teacher that reads the
+            simulator's state, another agent, a saved run, an ONNX file, a function of the env's
+            own observation, or an object with `predict`.
         sources: The user's envs, if the caller has opened some already.
         saved: What `load` has read. It takes the place of all settings.
         **settings: Any setting, with groups as dicts: `method="spd", sac={"hidden_size": 512}`.
@@ -71,13 +77,17 @@ class Agent:
         *,
         out: AnyPath | None = None,
         test_env: TestEnvs | None = None,
+        teacher: object = None,
         sources: Sources | None = None,
         saved: Snapshot | None = None,
         **settings: Any,
     ) -> None:
         sources = sources or Sources()
+        self._named_teacher = teacher._snapshot() if isinstance(teacher, Agent) else teacher
+        settings |= {} if teacher is None else {"teacher": self._named_teacher}
         self._folder = folder = None if out is None else RunFolder(Path(out).expanduser())
         self._saved_at = folder.saved_at() if folder else None
+        self._new_teacher: Agent | None = None
         with ExitStack() as on_failure:
             on_failure.callback(_close_quietly, sources)
             if saved:
@@ -103,6 +113,7 @@ class Agent:
         test_env: TestEnvs | None = None,
         method: str | type | None = None,
         encoder: str | type | None = None,
+        teacher: object = None,
         carla: Mapping[str, Any] | None = None,
     ) -> Self:
         """Opens a run folder, a checkpoint or a policy file. It imports only code that you name.
@@ -114,13 +125,14 @@ class Agent:
             test_env: Its test envs of those kinds. Only learning needs them.
             method: The run's method, if that was your own. Only learning needs it.
             encoder: The run's encoder, if that was your own.
+            teacher: A student's teacher, if that was your own code. Only learning needs it.
             carla: Changes to the server's settings, such as its `port`.
         """
         machine = {"device": device, "render_device": None, "carla": carla or {}}
         saved, sources = arguments_for_loading(
             Path(path).expanduser(), machine, env, test_env, method, encoder
         )
-        return cls(saved=saved, sources=sources)
+        return cls(saved=saved, teacher=teacher, sources=sources)
 
     @property
     def frames(self) -> int:
@@ -128,9 +140,29 @@ class Agent:
         return self._tally.frames
 
     @property
+    def budget(self) -> int:
+        """The frames at which training ends: the `frames` setting, unless it stops early."""
+        s, conditions = self.settings, self.conditions
+        highest = conditions.family.best_return()
+        early = s.stop_early and early_end(self.history, conditions.seen.name, highest)
+        return min(early or s.frames, s.frames)
+
+    @property
+    def used(self) -> tuple[str, ...]:
+        """What training has beyond pixels and reward: any of state, masks and teacher."""
+        taught = self.trainer.teacher if self.settings.teacher else None
+        specs = [self.spec, *([taught.saved.spec] if taught and taught.saved else [])]
+        has = {
+            "state": any(spec.has_true_state for spec in specs),
+            "masks": any(spec.cutouts for spec in specs),
+            "teacher": self.settings.teacher,
+        }
+        return tuple(name for name, used in has.items() if used)
+
+    @property
     def finished(self) -> bool:
         """Whether the budget is spent and the run folder, if any, is complete."""
-        spent = self.frames >= self.settings.frames
+        spent = self.frames >= self.budget
         return spent and (not self._folder or self._folder.status().finished)
 
     @property
@@ -168,6 +200,8 @@ class Agent:
                 raise UnswayedError(
                     f"another run has written to {folder.path} since this one read it"
                 )
+            if self.settings.teacher and not self.trainer.teacher:
+                self._train_teacher(progress)
             run.train(until, progress)
         return self
 
@@ -210,6 +244,17 @@ class Agent:
             result = self._evaluator(self._player(adapt), condition, episodes, share)
         return replace(result, exposure=conditions.exposure_of(condition))
 
+    def evaluate_teacher(self, episodes: int | None = None) -> Evaluation:
+        """Scores a student's teacher, on the episodes that `evaluate` plays by default."""
+        s = self.settings
+        if not (s.teacher and self.trainer.teacher):
+            raise UnswayedError("this agent has no teacher, or has not trained one yet")
+        # A new one, as training's own is in the middle of its episodes.
+        teacher = self._open_teacher(self.trainer.teacher.state_dict())
+        assert teacher
+        with thread_share(s.threads) as share:
+            return self._evaluator.of_teacher(teacher, episodes or s.eval_episodes or 10, share)
+
     def save(self, path: AnyPath) -> None:
         """Writes one file, from which `load` can predict or go on learning."""
         file = Path(path)
@@ -232,7 +277,8 @@ class Agent:
 
     def close(self) -> None:
         """Closes the envs that it built, and leaves a CARLA server as it was found."""
-        self.conditions.close()
+        with closing(self.conditions):
+            self._close_new_teacher()
 
     def __enter__(self) -> Self:
         return self
@@ -267,6 +313,9 @@ class Agent:
         trainer = Trainer(self.settings, networks, self._envs, self._tally)
         if state:
             trainer.load_state_dict(state)
+        if self.settings.teacher:
+            taught = state["teacher"] if state else None
+            self._take_teacher(trainer, self._open_teacher(taught), taught)
         self.conditions.remember()
         self._saved = None  # Or its file would take up the disk until this process ends.
         return trainer
@@ -274,6 +323,46 @@ class Agent:
     @cached_property
     def _envs(self) -> Any:
         return self.conditions.for_training()
+
+    def _open_teacher(self, saved: dict[str, Any] | None) -> Teacher | None:
+        return open_teacher(self._named_teacher, saved, self.conditions, self.plan.device)
+
+    def _take_teacher(
+        self, trainer: Trainer, teacher: Teacher | None, saved: dict[str, Any] | None = None
+    ) -> None:
+        if not teacher:
+            return
+        teacher.check(self._envs, self.settings)
+        if saved:
+            teacher.load_state_dict(saved)
+        elif teacher.saved and not teacher.saved.config.settings.from_state:
+            self.conditions.memory += [replace(seen, earlier=True) for seen in teacher.saved.seen]
+        trainer.teacher = teacher
+
+    def _train_teacher(self, progress: bool) -> None:
+        """Trains a teacher from state, as a run of its own within this one's folder."""
+        s, folder = self.settings, self._folder
+        out = folder.teacher if folder else None
+        if not self._new_teacher:
+            self._new_teacher = Agent(
+                **for_new_teacher(s), out=out, sources=self.conditions.sources
+            )
+        teacher = self._new_teacher
+        if folder:
+            folder.write_config(self.config())
+            folder.write_status(Status(finished=False, used=self.used))
+        if progress and not teacher.finished:
+            print("The teacher learns from state, until it stops improving.", flush=True)
+        teacher.learn(progress=progress)
+        self._take_teacher(self.trainer, TrainedTeacher(teacher._snapshot(), s, self.plan.device))
+        self._close_new_teacher()
+        if progress:
+            print("The student learns from pixels.", flush=True)
+
+    def _close_new_teacher(self) -> None:
+        teacher, self._new_teacher = self._new_teacher, None
+        if teacher:
+            teacher.close()
 
     def _take_up(self, folder: RunFolder) -> Snapshot | None:
         check_resumable(folder, self.settings)

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 from unswayed.errors import UnswayedError
 
 T = TypeVar("T")
+PICKLES = (".zip", ".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".joblib")
+"""The endings of files that can run any code as they load. We never open one."""
 
 _given_directly: dict[str, type] = {}
 

@@ -50,9 +50,11 @@ class Buffer(BatchSource):
         seed: int,
         device: torch.device,
     ) -> None:
-        self._stack, self._length, self._cameras = spec.frame_stack, slots[0], spec.cameras
+        self._stack, self._length = spec.frame_stack, slots[0]
         self._rng = np.random.default_rng(seed)
         shapes = {name: ((3, *size), torch.uint8) for name, size in spec.cameras.items()}
+        shapes |= {n: ((4, *spec.cameras[of]), torch.uint8) for n, of in spec.cutouts.items()}
+        self._stacked = set(shapes)
         shapes |= {name: ((length,), torch.float32) for name, length in spec.vectors.items()}
         numbers = {"action": (spec.action_size,), "reward": (), **more_columns}
         columns: dict[str, np.dtype[Any]] = {
@@ -164,7 +166,7 @@ class Buffer(BatchSource):
         observation = {}
         for name, frames in self._frames.items():
             flat = frames.flatten(0, 1)
-            if name in self._cameras:
+            if name in self._stacked:
                 stacks = flat.index_select(0, index.flatten())
                 observation[name] = stacks.view(len(rows), -1, *flat.shape[2:])
             else:

@@ -12,6 +12,7 @@ from importlib.metadata import version
 from unswayed.errors import UnswayedError
 
 COMMANDS = {
+    "distill": "learn a task from state, then teach a pixel policy that survives new scenery",
     "train": "train an agent, or resume its run",
     "eval": "score a trained agent in the scenery that you name",
     "preview": "draw what the agent will see, in each condition and augmentation",

@@ -1,9 +1,10 @@
 """`unswayed train`"""
 
+import shlex
 from contextlib import closing
 from pathlib import Path
 from statistics import fmean, pstdev
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rich import box
 from rich.console import Console
@@ -16,11 +17,12 @@ from unswayed.envs.families import family_of, settings_for
 from unswayed.envs.ids import label_of
 from unswayed.envs.own.naming import add_training_env
 from unswayed.envs.own.sources import Sources
+from unswayed.runs.folder import RunFolder
 from unswayed.runs.header import FILE_NAME, POLICY_NAME
 from unswayed.runs.logs import latest_returns
 from unswayed.scenery.backgrounds import Background
-from unswayed.settings.fields import Settings
-from unswayed.settings.resolution import merge, read_settings_file
+from unswayed.settings.fields import FROM_STATE, Settings
+from unswayed.settings.resolution import Values, merge, read_settings_file
 from unswayed.training.configuration import configure
 from unswayed.training.interrupts import Interrupted
 
@@ -28,9 +30,20 @@ if TYPE_CHECKING:
     from unswayed.agent import Agent
 
 
-def main(arguments: list[str]) -> None:
+class Command(NamedTuple):
+    """A command that takes every setting as a flag, and trains."""
+
+    name: str
+    description: str
+    defaults: Values
+
+
+TRAIN = Command("train", "Train an agent. The same command on the same folder resumes.", {})
+
+
+def main(arguments: list[str], command: Command = TRAIN) -> None:
     with closing(Sources()) as sources:
-        settings, out = parse(arguments, sources)
+        settings, out = parse(arguments, sources, command)
         from unswayed.agent import Agent  # Torch loads only once the flags are known to be sound.
 
         with Agent(**settings.model_dump(), out=out, sources=sources) as agent:
@@ -43,30 +56,39 @@ def train(agent: "Agent", out: Path) -> None:
         print(f"{out} is finished, at {agent.frames:,} frames.")
     else:
         start = f"Resuming from frame {agent.frames:,}:" if agent.frames else "Training"
-        what = f"{settings.method} with {settings.learner} on {settings.env}"
-        print(f"{start} {what} ({agent.plan}) in {out}", flush=True)
+        print(f"{start} {settings.title} ({agent.plan}) in {out}", flush=True)
+        if settings.teacher:
+            print(f"The student sees only: {', '.join(agent.policy.spec.inputs)}", flush=True)
         try:
             agent.learn(progress=True)
         except Interrupted:
-            print(f"Saved at frame {agent.frames:,}. The same command resumes.")
+            teaching = settings.teacher and not agent.trainer.teacher
+            saved = "The teacher is saved" if teaching else f"Saved at frame {agent.frames:,}"
+            print(f"{saved}. The same command resumes.")
             raise
-    print_returns(agent)
+    print_returns(agent, RunFolder(out))
     if any(row.get("cut") for row in agent.history["eval"]):
         print("Some evaluation episodes had not ended, and were cut. --eval-steps says when.")
     if not agent.history["train"][-1]["updates"]:
         print("Nothing was learnt: the budget ended before the first update. Raise --frames.")
-    print(f"The curve, clips, logs, checkpoint and policy are in {out}")
+    if (teacher := RunFolder(out).teacher).exists():
+        print(f"Other students can learn from this teacher: --teacher {shlex.quote(str(teacher))}")
+    clips = "" if settings.from_state else " clips,"
+    print(f"The curve,{clips} logs, checkpoint and policy are in {out}")
 
 
-def parse(arguments: list[str], sources: Sources | None = None) -> tuple[Settings, Path]:
+def parse(
+    arguments: list[str], sources: Sources | None = None, command: Command = TRAIN
+) -> tuple[Settings, Path]:
     """Returns the run's settings and its folder. An env that it opens stays open in `sources`."""
     if sources is None:
         with closing(Sources()) as own:
-            return parse(arguments, own)
-    named, flags = parse_flags(_parser(), arguments)
-    named = merge(read_settings_file(flags.config.expanduser()) if flags.config else {}, named)
+            return parse(arguments, own, command)
+    named, flags = parse_flags(_parser(command), arguments)
+    in_file = read_settings_file(flags.config.expanduser()) if flags.config else {}
+    named = merge(command.defaults, in_file, named)
     if flags.help:
-        _parser(settings_for(named)).print_help()
+        _parser(command, settings_for(named)).print_help()
         raise SystemExit(0)
     if isinstance(env := named.get("env"), str):
         add_training_env(env, sources)
@@ -82,11 +104,11 @@ def parse(arguments: list[str], sources: Sources | None = None) -> tuple[Setting
     return configure(named, sources, out), out
 
 
-def _parser(shown: Settings | None = None) -> Parser:
+def _parser(command: Command, shown: Settings | None = None) -> Parser:
     parser = Parser(
-        "unswayed train",
+        f"unswayed {command.name}",
         usage="%(prog)s [OPTIONS]",
-        description="Train an agent. The same command on the same folder resumes.",
+        description=command.description,
         add_help=False,
         allow_abbrev=False,
     )
@@ -120,11 +142,23 @@ def default_folder(s: Settings) -> Path:
     family, seen = conditions.family, conditions.seen
     scenery = [seen.name] if family.training_on(seen.scenery) else []
     method = s.method.rpartition(":")[2]
-    parts = [family.env_label(s.env), method, *s.augmentation, *learner, s.preset, *scenery]
+    what = [method, *s.augmentation, *learner, s.preset, *scenery]
+    if s.from_state:
+        what = [s.preset]
+    elif s.teacher:
+        taught = [] if s.teacher == FROM_STATE else ["from", label_of(_short_name(s.teacher))]
+        what = ["distilled", *taught, *(word for word in what if word not in ("none", s.learner))]
+    parts = [family.env_label(s.env), *what]
     return Path("runs", "-".join([*parts, f"seed{s.seed}"]))
 
 
-def print_returns(agent: "Agent") -> None:
+def _short_name(teacher: str) -> str:
+    """Returns the name of a teacher's file or run, and not one that every run has."""
+    usual = (FILE_NAME, POLICY_NAME, RunFolder(Path()).teacher.name)
+    return next((part for part in reversed(Path(teacher).parts) if part not in usual), teacher)
+
+
+def print_returns(agent: "Agent", folder: RunFolder) -> None:
     table = Table("condition", "", "return", "deviation", "episodes", box=box.SIMPLE_HEAD)
     for column in table.columns[2:]:
         column.justify = "right"
@@ -132,5 +166,10 @@ def print_returns(agent: "Agent") -> None:
     for name, returns in latest_returns(agent.history).items():
         figures = f"{fmean(returns):.1f}", f"{pstdev(returns):.1f}", str(len(returns))
         table.add_row(Text(name), remarks[name], *figures)
+    status = folder.status()
+    if status.teacher_return is not None:
+        table.add_row("its teacher", "", f"{status.teacher_return:.1f}")
     if table.rows:
         Console().print(table)
+    if table.rows and (used := [name for name in status.used if name != "teacher"]):
+        print(f"Training used {' and '.join(used)}, which the papers' methods do not.")

@@ -19,6 +19,7 @@ from unswayed.engine.stages import Batch, Loss, Moment, Stage, Transitions
 from unswayed.engine.views import ViewMaker
 from unswayed.errors import UnswayedError, unknown
 from unswayed.nn.augmentations import Augmentation
+from unswayed.nn.observations import Observation
 from unswayed.seeding import derive_seed
 
 Sampler = Callable[[int | None, list[Moment]], Transitions]
@@ -47,11 +48,15 @@ class Engine:
         cameras: Collection[str],
         seed: int,
         choose: Callable[[tuple[str, ...]], str | None] = lambda kinds: None,
+        repaint: Callable[[Observation], Observation] = lambda observation: observation,
     ) -> None:
-        """`choose` picks an update's augmentation from a view's list, or leaves it to chance."""
+        """`choose` picks an update's augmentation from a view's list, or leaves it to chance.
+
+        `repaint` changes each observation's scenery before any view is made of it.
+        """
         _check(stages, augmentations)
         self.stages = {stage.name: stage for stage in stages}
-        self.plan, self._seed, self._choose = plan, seed, choose
+        self.plan, self._seed, self._choose, self._repaint = plan, seed, choose, repaint
         self.updates = 0
         if plan.tuned and plan.device.type == "cpu":
             keep_freed_memory()
@@ -60,6 +65,8 @@ class Engine:
                 stage.parameters(),
                 stage.learning_rate,
                 eps=stage.adam_epsilon,
+                weight_decay=stage.weight_decay,
+                decoupled_weight_decay=bool(stage.weight_decay),
                 fused=plan.tuned or None,
                 capturable=plan.captured,
             )
@@ -156,7 +163,10 @@ class Engine:
     def _run_stages(self, variant: Variant, minibatches: dict[int | None, Transitions]) -> None:
         picks = dict(zip(self._strong_choices, variant.strong, strict=True))
         view_of = {
-            size: self.view_maker.views_of(minibatch.observations, picks)
+            size: self.view_maker.views_of(
+                {moment: self._repaint(each) for moment, each in minibatch.observations.items()},
+                picks,
+            )
             for size, minibatch in minibatches.items()
         }
         shared: dict[str, Tensor] = {}

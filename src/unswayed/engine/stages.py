@@ -33,7 +33,9 @@ class Transitions(NamedTuple):
     """Extra tensors by name.
 
     A rollout gives `sample`, `log_prob` and `value` from the time of acting, and `advantage` and
-    `return`. If a view has a numbered moment, there are also the `actions` up to the furthest one,
+    `return`. A student's replay gives the teacher's action as `label`.
+
+    If a view has a numbered moment, there are also the `actions` up to the furthest one,
     (steps, batch, action), and whether each was `taken` within the episode, (steps, batch).
     """
 
@@ -127,6 +129,8 @@ class Stage:
     """If set, the stage gets a separate minibatch of this size."""
     max_gradient_norm: float | None = None
     adam_epsilon: float = 1e-8
+    weight_decay: float = 0.0
+    """As in AdamW."""
 
     def parameters(self) -> list[nn.Parameter]:
         """Returns the trainable parameters in `moves`, each once."""

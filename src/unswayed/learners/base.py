@@ -16,6 +16,8 @@ class Learner(nn.Module):
     on_policy: ClassVar[bool]
     """Whether it learns from rollouts, as opposed to a replay."""
     takes_discrete: ClassVar[bool] = False
+    favours_recent: ClassVar[bool] = False
+    """Whether its replay should draw newer steps more often."""
 
     def __init__(self, encoder: Encoder, readings: Readings, spec: Spec, settings: Any) -> None:
         super().__init__()
@@ -33,6 +35,10 @@ class Learner(nn.Module):
         """Returns the latent that the deterministic policy reads."""
         encoder, projection = self.trained_encoder()
         return projection(encoder(observation))
+
+    def exploration_state(self, envs: int) -> dict[str, Tensor]:
+        """Makes whatever `explore` carries from step to step in so many envs, and returns it."""
+        return {}
 
     def explore(self, observation: Observation) -> dict[str, Tensor]:
         """Returns an exploratory `action`, and whatever the buffer must record with it."""

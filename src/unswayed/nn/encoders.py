@@ -141,12 +141,14 @@ class Encoder(nn.Module):
             raise UnswayedError("encoder.average_pool is for conv and impala. Pool in your class.")
         self._pooled = settings.channels if settings.average_pool else None
         self.feature_size = sum(self._pooled or stack.feature_size for stack in stacks)
-        self.latent_size = settings.latent_size
+        self.latent_size = settings.latent_size if stacks else 0
         self.shares_projection = settings.shared_projection
         self._rectified = settings.kind == "impala"
         self._projections: list[Projection] = []
 
     def forward(self, observation: Observation) -> Tensor:
+        if not self.camera_names:
+            return next(iter(observation.values()))[:, :0]
         features = []
         for name, convolutions in zip(self.camera_names, self.cameras, strict=True):
             with _precision_of(observation[name]):
@@ -161,8 +163,10 @@ class Encoder(nn.Module):
         joined = {name: torch.cat([view[name] for view in views]) for name in self.camera_names}
         return projection(self(joined)).unflatten(0, (len(views), -1))
 
-    def projection(self) -> Projection:
+    def projection(self) -> nn.Module:
         """Returns a new projection or, with `shared_projection`, the one that all callers share."""
+        if not self.camera_names:
+            return nn.Identity()
         if not (self.shares_projection and self._projections):
             self._projections.append(
                 Projection(self.feature_size, self.latent_size, self._rectified)

@@ -30,6 +30,17 @@ def to_bytes(frames: Tensor, camera: Part, size: Sequence[int]) -> Tensor:
     return pixels.to(torch.uint8).flatten(1, 2)
 
 
+def cut_out(frames: Tensor, mask: Tensor, camera: Part, size: Sequence[int]) -> Tensor:
+    """Returns one frame's foreground on black, and then how much of each pixel is background.
+
+    The mask is applied before the frame is averaged down, so a new background shows through the
+    edges of a thin limb just as a real one would. The result is (batch, 4, *size), in bytes.
+    """
+    behind = mask[:, None].to(frames.device, torch.uint8)
+    planes = torch.cat([to_bytes(frames, camera, mask.shape[1:]) * (1 - behind), 255 * behind], 1)
+    return _averaged(planes.float(), size).round().to(torch.uint8)
+
+
 def _levels(values: Tensor, camera: Part) -> Tensor:
     top = 255 * (DEPTH_FOLDS[-1] if camera.kind == "depth" else 1)
     levels = (values - camera.low) * (top / (camera.high - camera.low))
@@ -46,7 +57,7 @@ def _averaged(pixels: Tensor, size: Sequence[int]) -> Tensor:
     """Resizes by adaptive average pooling, which ONNX has only for sizes that divide."""
     rows, columns = (
         torch.from_numpy(_windows(int(old), new)).to(pixels.device)
-        for old, new in zip(pixels.shape[3:], size, strict=True)
+        for old, new in zip(pixels.shape[-2:], size, strict=True)
     )
     return rows @ pixels @ columns.T / rows.sum(1, keepdim=True) / columns.sum(1)
 

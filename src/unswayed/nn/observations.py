@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from unswayed.envs.parts import ONLY_CAMERA, Part, leaves
+from unswayed.envs.parts import MASK_ENDING, ONLY_CAMERA, STATE, Part, leaves
 from unswayed.errors import UnswayedError
-from unswayed.nn.frames import to_bytes
+from unswayed.nn.frames import cut_out, to_bytes
 
-POLICY, CRITIC = "policy", "critic"
+POLICY, CRITIC, TEACHER = "policy", "critic", "teacher"
 
 Observation = dict[str, Tensor]
-"""Cameras (batch, 3 x frames, height, width) and vectors (batch, length), by name."""
+"""Cameras (batch, 3 x frames, height, width) and vectors (batch, length), by name.
+
+A camera that has a mask also has a cutout, (batch, 4 x frames, height, width), named as the mask.
+"""
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,8 @@ class Spec:
     inputs: dict[str, Part] = field(default_factory=dict)
     """Each camera and vector as the env gives it. By default as the networks get it."""
     groups: dict[str, list[str]] = field(default_factory=dict)
-    """The names of the parts that the policy and the critic may each see. By default all."""
+    """The names of the parts that the policy and the critic may each see, by default all. A
+    student also has a group of the parts that only its teacher may act on."""
     action_shape: list[int] | None = None
     """Of one action, as the env takes it. By default it is flat."""
     action_dtype: str = "float32"
@@ -56,6 +61,17 @@ class Spec:
             return round(self.action_high[0] - self.action_low[0]) + 1
         return len(self.action_low)
 
+    @property
+    def has_true_state(self) -> bool:
+        """Whether it has the simulator's state, or readings that the policy may not see."""
+        return STATE in self.vectors or any(n not in self.groups[POLICY] for n in self.vectors)
+
+    @cached_property
+    def cutouts(self) -> dict[str, str]:
+        """By the name of each mask, its camera."""
+        names = {name + MASK_ENDING: name for name in self.cameras}
+        return {mask: camera for mask, camera in names.items() if mask in self.inputs}
+
     def readings_in(self, group: str) -> int:
         """Returns how many numbers a group sees beside its cameras."""
         return sum(self.of_group(group).vectors.values())
@@ -64,7 +80,9 @@ class Spec:
         """Returns the spec of just the parts that a group may see."""
 
         def within(parts: dict[str, Any]) -> dict[str, Any]:
-            return {name: part for name, part in parts.items() if name in self.groups[group]}
+            return {
+                name: part for name, part in parts.items() if name in self.groups.get(group, ())
+            }
 
         cameras, vectors, inputs = within(self.cameras), within(self.vectors), within(self.inputs)
         return replace(self, cameras=cameras, vectors=vectors, inputs=inputs, groups={})
@@ -95,11 +113,15 @@ class Spec:
         parts = self.split(raw)
         checked = {name: self._frames(name, parts[name], frames) for name in self.cameras}
         checked |= {name: self._readings(name, parts[name]) for name in self.vectors}
-        return self.prepare(checked)
+        observation = self.prepare(checked)
+        for mask, name in self.cutouts.items():
+            form, size = self.inputs[name], self.cameras[name]
+            observation[mask] = cut_out(checked[name], parts[mask], form, size)
+        return observation
 
     def split(self, raw: Any, rows: slice | None = None) -> dict[str, Tensor]:
         """Returns copies of the inputs in `raw` by name. An agent with one also takes it bare."""
-        names = [*self.cameras, *self.vectors]
+        names = [*self.cameras, *self.vectors, *self.cutouts]
         bare = not isinstance(raw, Mapping) and names == [ONLY_CAMERA]
         found = {ONLY_CAMERA: raw} if bare else leaves(raw, bare=names[0])
         if len(names) == len(found) == 1 and not isinstance(raw, Mapping):
@@ -110,8 +132,10 @@ class Spec:
 
     def is_single(self, raw: Any) -> bool:
         """Whether `raw` is one stacked observation, as opposed to a batch of them."""
-        name = next(iter(self.cameras))
+        name = next(iter(self.cameras or self.vectors))
         shape, camera = self.split(raw)[name].shape, self.inputs[name]
+        if not self.cameras:
+            return len(shape) == len(camera.shape)
         if camera.is_rgb and len(shape) == 4:
             return shape[3] == 3 or (shape[1] == 3 and self.frame_stack > 1)
         return len(shape) <= len(camera.shape) + 1

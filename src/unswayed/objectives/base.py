@@ -88,7 +88,10 @@ class Objective(nn.Module):
         return []
 
     def rollout_ended(self, mean_return: float) -> None:
-        """Is called with the mean GAE return of each rollout, before any update on it."""
+        """Is called with the mean GAE return of each rollout, before any update on it.
+
+        A student has no rollouts, so it calls this with the return of each whole episode.
+        """
 
     def choose(self, kinds: tuple[str, ...]) -> str | None:
         """Returns the augmentation for the next update, or None to pick one at random."""

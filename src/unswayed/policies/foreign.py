@@ -11,12 +11,10 @@ import numpy as np
 from unswayed.envs.own.failures import blaming
 from unswayed.envs.protocol import Envs
 from unswayed.errors import UnswayedError
-from unswayed.own_code import import_own, is_own
+from unswayed.own_code import PICKLES, import_own, is_own
 from unswayed.policies.foreign_actions import checked_actions
 from unswayed.policies.foreign_inputs import Feeder
 from unswayed.policies.foreign_models import Function, Model, Predictor
-
-PICKLES = (".zip", ".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".joblib")
 
 
 class ForeignPolicy:

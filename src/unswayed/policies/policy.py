@@ -11,8 +11,10 @@ from torch import Tensor, nn
 from unswayed.engine.hardware import Plan
 from unswayed.errors import UnswayedError
 from unswayed.learners.base import Learner
+from unswayed.learners.dagger import DAgger
 from unswayed.learners.ppo import PPO
 from unswayed.learners.sac import SAC
+from unswayed.learners.state_sac import StateSAC
 from unswayed.learners.td3 import TD3
 from unswayed.nn.encoders import Encoder
 from unswayed.nn.observations import POLICY, Observation, Spec
@@ -21,7 +23,13 @@ from unswayed.policies.forward import forward_pass
 from unswayed.seeding import derive_seed
 from unswayed.settings.fields import Settings
 
-LEARNERS: dict[str, type[Learner]] = {"sac": SAC, "td3": TD3, "ppo": PPO}
+LEARNERS: dict[str, type[Learner]] = {
+    "sac": SAC,
+    "td3": TD3,
+    "ppo": PPO,
+    "state-sac": StateSAC,
+    "dagger": DAgger,
+}
 
 
 class Weights(nn.Module):
@@ -56,12 +64,12 @@ class Policy(Weights):
             )
         self.plan, self.whole_spec = plan, spec
         self.spec = spec.of_group(POLICY)
-        """What it takes in order to act, which leaves out whatever only the critic sees."""
+        """What it takes in order to act, which leaves out what only a critic or teacher sees."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(s.seed, "weights"))
             self.encoder = Encoder(spec, s.encoder, plan.winograd)
             readings = Readings(spec, s.normalise_readings)
-            self.learner = learner(self.encoder, readings, spec, getattr(s, s.learner))
+            self.learner = learner(self.encoder, readings, spec, s.learner_settings)
             self.random_state = torch.get_rng_state()
             """Where the draws of its first weights ended. A method's go on from there."""
         self.to(plan.device, memory_format=plan.layout)  # type: ignore[call-overload]

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from unswayed.envs.parts import HUGE, Part, is_under
+from unswayed.envs.parts import HUGE, STATE, Part, is_under
 from unswayed.envs.protocol import Envs
 from unswayed.errors import UnswayedError, unknown
-from unswayed.nn.observations import CRITIC, POLICY, Spec
+from unswayed.nn.observations import CRITIC, POLICY, TEACHER, Spec
 from unswayed.settings.fields import Settings
 
 MOST_CHOICES = 4096
+READINGS = ("vector", "category")
 WIDEST = 8
 """Frames are squeezed to at most this many times `frame_size` across."""
 
@@ -23,22 +24,25 @@ def spec_of(envs: Envs, s: Settings) -> Spec:
     inputs = envs.parts
     least = _least_side(s) if envs.fixed_size else 1
     cameras = {n: _scaled(f.size, s.frame_size, least) for n, f in inputs.items() if f.is_camera}
-    vectors = {name: form.length for name, form in inputs.items() if not form.is_camera}
+    vectors = {name: form.length for name, form in inputs.items() if form.kind in READINGS}
     actions = _actions(envs.single_action_space, s.action_range)
-    for key in s.privileged:
+    for key in () if s.from_state else s.privileged:
         if not any(is_under(name, [key]) for name in inputs):
             raise unknown("privileged key", key, list(inputs))
     hidden = [name for name in inputs if is_under(name, s.privileged)]
     if pictures := [name for name in hidden if name in cameras]:
         raise UnswayedError(f"privileged takes readings, and {pictures[0]!r} is a camera")
-    groups = {POLICY: [name for name in inputs if name not in hidden], CRITIC: list(inputs)}
+    teachers = [STATE] if s.teacher and STATE in inputs else []
+    seen = [name for name in inputs if name in cameras | vectors and name not in teachers]
+    groups = {POLICY: [name for name in seen if name not in hidden], CRITIC: seen}
+    groups |= {TEACHER: teachers + hidden} if s.teacher else {}
     return Spec(cameras, vectors, s.frame_stack, inputs=inputs, groups=groups, **actions)
 
 
-def check_fit(spec: Spec, envs: Envs, s: Settings, name: str) -> None:
+def check_fit(spec: Spec, envs: Envs, s: Settings, name: str, whom: str = "agent") -> None:
     """Refuses envs that an agent with this spec could not play."""
     inputs, faults = envs.parts, []
-    names = [*spec.cameras, *spec.vectors]
+    names = [*spec.cameras, *spec.vectors, *spec.cutouts]
     if len(inputs) == len(names) == 1:
         inputs = dict(zip(names, inputs.values(), strict=True))
     for key in names:
@@ -56,7 +60,7 @@ def check_fit(spec: Spec, envs: Envs, s: Settings, name: str) -> None:
             f"{spec.action_low} to {spec.action_high}"
         )
     if faults:
-        raise UnswayedError(f"{name} does not fit the agent: {'; '.join(faults)}")
+        raise UnswayedError(f"{name} does not fit the {whom}: {'; '.join(faults)}")
 
 
 def _alike(ours: Part, theirs: Part) -> bool:

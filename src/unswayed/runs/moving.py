@@ -40,8 +40,9 @@ def as_here(config: Config, run: Path, named: Values | None = None) -> Settings:
         for name in FOOTAGE
         if (value := getattr(s, name))
     }
-    if s.start_from and named.get("start_from"):
-        update["start_from"] = _find(s.start_from, None, run, [str(named["start_from"])])
+    for name in ("start_from", "teacher"):
+        if (saved := getattr(s, name)) and named.get(name):
+            update[name] = _find(saved, None, run, [str(named[name])])
     if s.env == OWN_ENV and is_object(named.get("env", "")):  # It is not known which env that was.
         update["env"] = named["env"]
     return s.model_copy(update=update)

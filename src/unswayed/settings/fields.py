@@ -24,6 +24,7 @@ from unswayed.settings.learners import (
     EngineSettings,
     PPOSettings,
     SACSettings,
+    StateSACSettings,
     TD3Settings,
 )
 from unswayed.settings.methods import (
@@ -39,7 +40,10 @@ from unswayed.settings.methods import (
 from unswayed.settings.section import Only, Role, Section
 
 TEXTURES = "textures"
-OFF_POLICY = Only("learner", "sac", "td3")
+FROM_STATE = "state"
+"""As a `teacher`: one that reads the simulator's state, and is trained first or is scripted."""
+OFF_POLICY = Only("learner", "sac", "td3", "state-sac", "dagger")
+TEMPORAL_DIFFERENCE = Only("learner", "sac", "td3", "state-sac")
 
 Options = dict[str, str | bool | int | float]
 
@@ -54,26 +58,30 @@ class RunSettings(Section):
     method: Annotated[str, Role.IDENTITY | Role.TASK] = "spd"
     """What is added to the learner: spd, rair, none, rad, drq, curl, soda, pad, svea, drac,
     ucb-drac, or your own module:Class. By default spd, or rair on Procgen."""
-    learner: Annotated[Literal["sac", "td3", "ppo"], Role.TASK] = "sac"
-    """The learning algorithm. By default sac, or ppo for discrete actions and DrAC."""
+    learner: Annotated[Literal["sac", "td3", "ppo", "state-sac", "dagger"], Role.TASK] = "sac"
+    """The learning algorithm. By default sac, ppo for discrete actions and DrAC, dagger for a
+    student, or state-sac for a teacher."""
     augmentation: tuple[AugmentationKind, ...] = ()
     """In place of the method's own. Given several, each update uses one."""
     preset: Annotated[str, Role.IDENTITY] = "quick"
-    """quick for a CPU, paper for the published set-up, or best for the highest scores on unseen
-    scenery."""
+    """quick for a CPU, paper for the published set-up, best for the highest scores on unseen
+    scenery, or teacher to learn from the simulator's state."""
     start_from: str | None = None
     """A trained run whose weights, and by default settings, this run starts with."""
-    teacher: Annotated[str | None, Role.IDENTITY] = None
+    teacher: Annotated[str | None, Role.IDENTITY | Role.TASK] = None
     """What a student imitates: state, for a teacher that reads the simulator's state, or a run
     folder, a checkpoint, a policy file, an ONNX file, module:function or file.py:function."""
-    from_state: Annotated[bool, Role.TASK] = False
+    from_state: bool = False
     """Act on the simulator's state and draw nothing, as a teacher does."""
     test_env: Annotated[tuple[str, ...], Role.TASK | Role.MONITORING] = ()
     """Other envs to evaluate on, which have the same observations and actions."""
     overlay: Annotated[str, Role.FOOTAGE] = TEXTURES
-    """What the overlay augmentation blends in: textures, photos, or your own images or videos."""
+    """What the overlay augmentation blends in, and a student's scenery is drawn from: textures,
+    photos, or your own images or videos."""
     frames: Annotated[PositiveInt, Role.RESUMABLE | Role.PROTOCOL] = 500_000
     """The budget, in simulator frames."""
+    stop_early: bool = False
+    """End the run once its evaluations have stopped improving, and keep the best policy."""
     seed: Annotated[NonNegativeInt, Role.IDENTITY] = Field(default=0, lt=2**63)
     """Fixes the weights, the episodes and every draw."""
     device: Annotated[str, Role.MACHINE] = "auto"
@@ -95,16 +103,16 @@ class RunSettings(Section):
     """Envs that are stepped together. Your own env is opened once unless you raise this."""
 
     warmup_steps: Annotated[NonNegativeInt, OFF_POLICY] = 1000
-    """SAC and TD3: steps of random actions before the first update."""
+    """With a replay: steps before the first update, whose actions are random or a teacher's."""
     updates_per_step: Annotated[PositiveFloat, OFF_POLICY] = Field(default=1.0, le=1000)
-    """SAC and TD3: updates for each step after that."""
+    """With a replay: updates for each step after that."""
     batch_size: PositiveInt = Field(default=128, le=65536)
     """Transitions in an update."""
     replay_size: Annotated[PositiveInt, OFF_POLICY] = Field(default=100_000, le=10**12)
-    """SAC and TD3: steps that the replay holds."""
+    """Steps that the replay holds."""
     discount: float = Field(default=0.99, ge=0, le=1)
     """Per step."""
-    n_step: Annotated[PositiveInt, OFF_POLICY] = Field(default=1, le=1000)
+    n_step: Annotated[PositiveInt, TEMPORAL_DIFFERENCE] = Field(default=1, le=1000)
     """SAC and TD3: steps of reward in the critic's target."""
     shift: NonNegativeInt = Field(default=4, le=2048)
     """The random shift's reach, in pixels."""
@@ -132,6 +140,7 @@ class RunSettings(Section):
     sac: Annotated[SACSettings, Only("learner", "sac")] = SACSettings()
     td3: Annotated[TD3Settings, Only("learner", "td3")] = TD3Settings()
     ppo: Annotated[PPOSettings, Only("learner", "ppo")] = PPOSettings()
+    state_sac: Annotated[StateSACSettings, Only("learner", "state-sac")] = StateSACSettings()
     dagger: Annotated[DAggerSettings, Only("learner", "dagger")] = DAggerSettings()
     spd: Annotated[SPDSettings, Only("method", "spd")] = SPDSettings()
     rair: Annotated[RAIRSettings, Only("method", "rair")] = RAIRSettings()
@@ -147,6 +156,19 @@ class RunSettings(Section):
     engine: Annotated[EngineSettings, Role.SPEED] = EngineSettings()
 
     _class_by_name = field_validator("method", mode="before")(name_of)
+
+    @property
+    def title(self) -> str:
+        """What the run is, in a few words."""
+        if self.teacher:
+            method = "" if self.method == "none" else f" with {self.method}"
+            return f"a student{method} on {self.env}"
+        what = "a teacher" if self.from_state else self.method
+        return f"{what} with {self.learner} on {self.env}"
+
+    @property
+    def learner_settings(self) -> Section:
+        return getattr(self, self.learner.replace("-", "_"))
 
 
 class Settings(DrivingSettings, ProcgenSettings, OwnEnvSettings, RunSettings):

@@ -2,7 +2,14 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 
 from unswayed.own_code import name_of
 from unswayed.settings.methods import AugmentationKind
@@ -114,13 +121,48 @@ class PPOSettings(Section):
     """Discount of the running return that scales the rewards. The default is --discount."""
 
 
+class StateSACSettings(Section):
+    """Settings of the SAC that a teacher learns with, from the simulator's state."""
+
+    learning_rate: PositiveFloat = 1e-3
+    """Learning rate of the actor, the critics and the temperature."""
+    weight_decay: NonNegativeFloat = 0.1
+    """Decay of the actor's and the critics' weights, as in AdamW."""
+    hidden_size: PositiveInt = Field(default=128, le=8192)
+    """Width of the actor's and the critics' two hidden layers."""
+    atoms: int = Field(default=64, ge=2, le=1024)
+    """Number of values among which a critic shares out its probability."""
+    target_rate: float = Field(default=0.04, gt=0, le=1)
+    """Fraction by which the target critics move towards the trained ones, every second update."""
+    temperature: PositiveFloat = 0.1
+    """Initial temperature, which is the weight of the entropy bonus."""
+    noise_correlation: float = Field(default=0.7, ge=0, lt=1)
+    """Correlation of the exploration noise from one step to the next."""
+
+
 class DAggerSettings(Section):
     """Settings of a student, which imitates its teacher by DAgger."""
 
+    learning_rate: PositiveFloat = 1e-3
+    """Learning rate of the encoder and the head."""
+    weight_decay: NonNegativeFloat = 0.05
+    """Decay of their weights, as in AdamW."""
+    hidden_size: PositiveInt = Field(default=256, le=8192)
+    """Width of the head's hidden layer."""
+    handover_steps: NonNegativeInt = 8000
+    """Steps over which the share of the actions that the teacher takes falls from all to none."""
+    shortest_episode: NonNegativeInt = 16
+    """Training cuts episodes at random from this many steps on. 0 lets each run to its end."""
+    repaint: bool = True
+    """Draw new scenery for every sample, from the pictures that --overlay names."""
+    masks: Annotated[bool, Only("dagger.repaint", "True")] = True
+    """Replace the background through the env's masks, where it has any."""
     state: bool = False
     """Whether the teacher acts on the simulator's state. It is found from the teacher."""
-    masks: bool = True
-    """Replace the background through the env's masks, where it has any."""
+    state_weight: NonNegativeFloat = 0.5
+    """Weight of a loss on predicting that state, which teaches the encoder to see."""
+    teacher_frames: PositiveInt | None = None
+    """The most frames that a new teacher trains for. By default the budget of its preset."""
 
 
 class EngineSettings(Section):

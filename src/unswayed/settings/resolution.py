@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from unswayed.errors import UnswayedError
-from unswayed.settings.fields import RunSettings, Settings, fields_of, validate
+from unswayed.settings.fields import FROM_STATE, RunSettings, Settings, fields_of, validate
 from unswayed.settings.presets import preset_layers
 from unswayed.settings.section import Only
 
@@ -17,11 +17,26 @@ Values = Mapping[str, Any]
 def resolve(named: Values, family: str, defaults: Values) -> Settings:
     """Applies an env family's `defaults`, then the preset, and then the `named` values."""
     given = validate(merge(defaults, named))
-    needs_ppo = given.method in ("drac", "ucb-drac") and "learner" not in named
-    chosen = {"env": given.env, "method": given.method}
-    chosen["learner"] = "ppo" if needs_ppo else given.learner
-    facts = chosen | {"family": family, "encoder": given.encoder.kind}
+    chosen: dict[str, Any] = {"env": given.env} | _method_and_learner(given, named)
+    facts = chosen | {"family": family, "encoder": given.encoder.kind, "teacher": "none"}
+    if given.teacher:
+        reads_state = given.teacher == FROM_STATE or given.dagger.state
+        chosen["dagger"] = {"state": reads_state}
+        facts["teacher"] = "state" if reads_state else "pixels"
     return validate(merge(defaults, *preset_layers(given.preset, facts), named, chosen))
+
+
+def _method_and_learner(given: Settings, named: Values) -> dict[str, Any]:
+    usual: dict[str, str] = {}
+    if given.teacher:
+        usual = {"method": "none", "learner": "dagger"}
+    elif given.preset == "teacher":
+        usual = {"method": "none", "learner": "ppo" if given.learner == "ppo" else "state-sac"}
+    elif given.method in ("drac", "ucb-drac"):
+        usual = {"learner": "ppo"}
+    return given.model_dump(include={"method", "learner"}) | {
+        name: value for name, value in usual.items() if name not in named
+    }
 
 
 def idle_settings(settings: Settings, read: Collection[str]) -> dict[str, str]:

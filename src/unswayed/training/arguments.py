@@ -1,10 +1,12 @@
 """Turns the envs and classes that a caller passes into settings and sources."""
 
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from unswayed.envs.families import family_of
+from unswayed.envs.ids import OWN_ENV, label_of
 from unswayed.envs.own.family import Own
 from unswayed.envs.own.naming import TestEnvs, TrainingEnv, add_test_envs, add_training_env
 from unswayed.envs.own.sources import OwnEnv, Sources
@@ -15,6 +17,7 @@ from unswayed.settings.fields import validate
 from unswayed.settings.resolution import Values, merge
 from unswayed.training.methods import find_method, not_named
 from unswayed.training.snapshot import Snapshot
+from unswayed.training.teacher_settings import taught_by
 
 
 def settings_named(
@@ -29,7 +32,14 @@ def settings_named(
         named["env"] = add_training_env(env, sources)
     if test_env is not None:
         named["test_env"] = add_test_envs(test_env, sources)
-    return merge(named, settings)
+    teacher = settings.get("teacher")
+    if teacher is None or isinstance(teacher, str | PathLike):
+        return merge(named, settings)
+    name = getattr(teacher, "__name__", type(teacher).__name__)
+    named = merge(named, {**settings, "teacher": f"{OWN_ENV}/{label_of(name)}"})
+    if isinstance(teacher, Snapshot):
+        return merge(taught_by(teacher.config.settings, named), named)
+    return named
 
 
 def arguments_for_loading(

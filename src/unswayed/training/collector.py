@@ -51,9 +51,12 @@ class Collector:
             self.begin_episodes()
         return self.stepper.observation
 
-    def collect(self, decision: Decision) -> Step:
-        """Takes one step in every env, and stores it with the action that was executed."""
-        step = self.stepper.advance(decision["action"])
+    def collect(self, decision: Decision, cut: np.ndarray | bool = False) -> Step:
+        """Takes one step in every env, and stores it with the action that was executed.
+
+        The episodes that `cut` marks end with this step, and their returns are not logged.
+        """
+        step = self.stepper.advance(decision["action"], cut)
         self.storing = True
         executed = {**decision, "action": step.action}
         self._buffer.add(executed, step.reward, step.terminated, step.arrival, step.real)
@@ -92,8 +95,9 @@ class Collector:
 
     def _count(self, step: Step) -> None:
         tally = self._tally
-        returns, ended = tally.running_returns + step.reward, np.flatnonzero(step.ended).tolist()
-        tally.recent_returns += returns[step.ended].tolist()
+        returns = tally.running_returns + step.reward
+        ended = np.flatnonzero(step.ended & ~step.cut).tolist()
+        tally.recent_returns += returns[ended].tolist()
         tally.recent_summaries += [step.summaries.get(env, {}) for env in ended]
         tally.running_returns = np.where(step.ended, 0.0, returns).tolist()
         tally.running_steps = np.where(step.ended, 0, tally.running_steps + step.real).tolist()

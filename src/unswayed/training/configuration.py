@@ -8,6 +8,7 @@ from typing import Any
 
 from unswayed.envs.conditions import Conditions, read_by_envs
 from unswayed.envs.families import family_of, settings_for
+from unswayed.envs.own.family import Own
 from unswayed.envs.own.sources import Sources
 from unswayed.errors import UnswayedError
 from unswayed.own_code import is_own
@@ -17,6 +18,7 @@ from unswayed.settings.fields import Settings, flatten, validate
 from unswayed.settings.resolution import Values, idle_settings, merge
 from unswayed.settings.section import Role
 from unswayed.training.inheritance import inherited
+from unswayed.training.teacher_settings import is_ours, read_teacher, spelt_out
 
 IDENTITY, MACHINE = Settings.names(Role.IDENTITY), Settings.names(Role.MACHINE)
 
@@ -31,15 +33,21 @@ def configure(named: Values, sources: Sources, out: Path | None = None) -> Setti
     """
     named, start = merge(named), validate(named).start_from
     named |= {"start_from": os.path.abspath(os.path.expanduser(start))} if start else {}
+    if (teacher := validate(named).teacher) is not None:
+        named["teacher"] = teacher = spelt_out(teacher)
     begun = _begun(out, named)
     base: dict[str, Any] = {}
     if start:  # Once a run has begun, its source may be gone.
         base = inherited(named, begun if begun and begun.start_from else None)
+    if teacher and is_ours(teacher):
+        base = merge(base, read_teacher(named, begun))
     new = settings_for(base, named, discrete=bool(begun and begun.learner == "ppo"))
     if begun and begun.model_dump(include=IDENTITY) == new.model_dump(include=IDENTITY):
         settings = _settled(settings_for(base, _kept(begun), named))
         _say_what_is_kept(out, settings, _settled(new))
         return settings
+    if (new.teacher or new.from_state) and family_of(new.env) is Own:
+        base = merge(_for_own_env(new, sources), base)
     if "learner" not in base | named and family_of(new.env).is_discrete(new.env, sources):
         return _settled(settings_for(base, named, discrete=True))
     return _settled(settings_for(base, named))
@@ -73,11 +81,19 @@ def check_resumable(folder: RunFolder, settings: Settings) -> None:
 
 def without_effect(settings: Settings) -> dict[str, str]:
     """Returns the settings that differ from the preset's but have no effect, with the reason."""
-    chosen = settings.model_dump(include={"env", "method", "learner", "preset"})
+    chosen = settings.model_dump(include={"env", "method", "learner", "preset", "teacher"})
+    chosen["dagger"] = {"state": settings.dagger.state}
     usual = _settled(settings_for(chosen, {"encoder": {"kind": settings.encoder.kind}}))
     ours, theirs = (flatten(each.model_dump()) for each in (settings, usual))
     idle = idle_settings(settings, read_by_envs(settings))
     return {name: why for name, why in idle.items() if ours.get(name) != theirs.get(name)}
+
+
+def _for_own_env(s: Settings, sources: Sources) -> dict[str, Any]:
+    """A MuJoCo simulator can be copied, and a user's policy for one reads its state."""
+    if not Own.is_simulated(s.env, sources):
+        return {}
+    return {"num_envs": 8} | ({"dagger": {"state": True}} if s.teacher else {})
 
 
 def _settled(settings: Settings) -> Settings:

@@ -13,9 +13,10 @@ from unswayed.nn.observations import Spec
 from unswayed.policies.spaces import check_fit
 from unswayed.seeding import derive_seed
 from unswayed.training.interrupts import Waiting
-from unswayed.training.players import Player
+from unswayed.training.players import Player, TeacherPlayer
 from unswayed.training.randomness import RandomStream
 from unswayed.training.stepper import Stepper
+from unswayed.training.teachers import Teacher
 
 CLIP_STEPS = 500
 MOST_CLIP_HEIGHT = 336
@@ -51,9 +52,7 @@ class Evaluator:
         self._steppers: dict[tuple[Condition, int], Stepper] = {}
 
     def prepare(self, condition: Condition, episodes: int) -> Stepper:
-        most = self._conditions.eval_envs(condition, str(self._device))
-        rounds = -(-episodes // most)
-        count = -(-episodes // rounds)
+        count = self._count(condition, episodes)
         if (condition, count) not in self._steppers:
             with Waiting():
                 envs = self._conditions.for_evaluation(condition, count, str(self._device))
@@ -68,11 +67,43 @@ class Evaluator:
         episodes: int,
         each_step: Callable[[], None] = lambda: None,
     ) -> Evaluation:
-        stepper = self.prepare(condition, episodes)
-        count = stepper.envs.num_envs
+        return self._score(
+            player, self.prepare(condition, episodes), condition, episodes, each_step
+        )
+
+    def of_teacher(
+        self, teacher: Teacher, episodes: int, each_step: Callable[[], None]
+    ) -> Evaluation:
+        """Scores a student's teacher on the episodes of the condition that training sees."""
+        conditions, s = self._conditions, self._conditions.settings
+        family, seen = conditions.family, conditions.seen
+        count = self._count(seen, episodes)
+        with Waiting():
+            if teacher.saved and teacher.saved.config.settings.from_state:
+                stepper = Stepper(family.open_state(count, training=False), teacher.saved.spec)
+            else:
+                device = s.render_device or str(self._device)
+                envs = family.open_for_student(seen.scenery, count, device, s.dagger.state, False)
+                stepper = Stepper(envs, self._spec)
+        return self._score(TeacherPlayer(teacher, stepper), stepper, seen, episodes, each_step)
+
+    def _count(self, condition: Condition, episodes: int) -> int:
+        """Returns the fewest envs that play the episodes in the fewest rounds."""
+        rounds = -(-episodes // self._conditions.eval_envs(condition, str(self._device)))
+        return -(-episodes // rounds)
+
+    def _score(
+        self,
+        player: Player,
+        stepper: Stepper,
+        condition: Condition,
+        episodes: int,
+        each_step: Callable[[], None],
+    ) -> Evaluation:
+        count, filmed = stepper.envs.num_envs, min(episodes, 4) if stepper.spec.cameras else 0
         returns: list[float] = []
         summaries: list[Summary] = []
-        clips: list[list[np.ndarray]] = [[] for _ in range(min(episodes, 4))]
+        clips: list[list[np.ndarray]] = [[] for _ in range(filmed)]
         # Sampled actions and adaptation draw from a stream that training does not share.
         with RandomStream(self._device, derive_seed(self._seed, "evaluation draws")).in_use():
             for first in range(0, episodes, count):

@@ -13,6 +13,7 @@ from unswayed.scenery.backgrounds import Background
 from unswayed.settings.fields import Settings
 from unswayed.settings.resolution import Values
 from unswayed.settings.section import Role
+from unswayed.training.teacher_settings import is_code
 
 OF_THE_ENV = Settings.names(Role.SCENERY | Role.INPUT)
 
@@ -21,12 +22,13 @@ def inherited(named: Values, begun: Settings | None) -> dict[str, Any]:
     """Returns the settings beneath those that are `named`. A run that has `begun` has its own."""
     base = begun.model_dump(exclude=Settings.names(Role.MACHINE)) if begun else _from_source(named)
     encoder = base.get("encoder", {}).get("kind", "")
-    for flag, saved, is_code, given in [
+    for flag, saved, imports, given in [
         ("env", base["env"], family_of(base["env"]).is_code(base["env"]), named.get("env")),
         ("method", base["method"], is_own(base["method"]), named.get("method")),
+        ("teacher", base["teacher"], is_code(base["teacher"] or ""), named.get("teacher")),
         ("encoder.kind", encoder, is_own(encoder), named.get("encoder", {}).get("kind")),
     ]:
-        if is_code and not given:
+        if imports and not given:
             raise UnswayedError(
                 f"the {flag} of {named['start_from']} is {saved!r}, and a checkpoint alone "
                 f"imports no code. If you trust it, name it again with --{flag}."

@@ -43,7 +43,7 @@ def find_method(settings: Settings) -> type[Objective]:
 
 
 def not_named(what: str, name: str) -> UnswayedError:
-    """The error for a saved run whose method or encoder is a user's class that was not named."""
+    """The error for a saved run whose method, encoder or teacher is code that was not named."""
     return UnswayedError(
         f"this run's {what} is {name!r}, and loading imports only code that you name. "
         f"If you trust it, name it with --{what}, or with Agent.load(path, {what}=...)."
@@ -64,12 +64,20 @@ def method_settings(method: type[Objective], settings: Settings) -> Section:
 def _refusal(method: type[Objective], settings: Settings) -> str | None:
     """Why the method makes no sense with these settings, if it doesn't."""
     s, on_policy = settings, LEARNERS[settings.learner].on_policy
+    if s.teacher and s.learner != "dagger":
+        return f"a student imitates its teacher by dagger, not {s.learner}. Leave --learner out."
+    if s.learner == "dagger" and not s.teacher:
+        return "dagger imitates a teacher. Use `unswayed distill`, or name one with --teacher."
+    if s.from_state and s.teacher:
+        return "a student acts on pixels, so it goes with neither from_state nor preset teacher."
+    if s.from_state and method is not Plain:
+        return f"{s.method} works on frames, and a run from state has none. Use --method none."
     if method.needs == "critic" and on_policy:
         return (
             f"{s.method} changes how a Q function is fitted to its target, and {s.learner} has "
             "none. Use --learner sac or td3, or --method drac, which regularises ppo."
         )
-    if method.needs == "heads" and not on_policy:
+    if method.needs == "heads" and not (on_policy or s.teacher):
         return (
             f"{s.method} regularises an on-policy learner's action distribution and state value, "
             f"which {s.learner} does not have. Use --learner ppo, or --method drq."

@@ -13,7 +13,8 @@ from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Stage, View
 from unswayed.nn.augmentations import OVERLAYS, augmentations
 from unswayed.nn.observations import Spec
-from unswayed.nn.textures import textures
+from unswayed.nn.repainting import repainter
+from unswayed.nn.textures import heaps, textures
 from unswayed.nn.winograd import suits_winograd
 from unswayed.objectives.base import Objective, Parts
 from unswayed.own_code import find_class, is_own
@@ -29,7 +30,7 @@ def plan_for(spec: Spec, s: Settings, device: torch.device, method: type[Objecti
     own += [find_class(s.encoder.kind, nn.Module)] if is_own(s.encoder.kind) else []
     # A recording would silently freeze whatever a user's code draws or counts in Python.
     capturable = all(getattr(kind, "capturable", False) for kind in own)
-    winograd = suits_winograd(spec, s.encoder)
+    winograd = bool(spec.cameras) and suits_winograd(spec, s.encoder)
     return Plan.choose(s.engine, device, s.batch_size * pixels, winograd, capturable)
 
 
@@ -65,13 +66,16 @@ class Networks(Weights):
         penalty = self.method.penalty()
         return [*self.method.stages(), first.plus(penalty) if penalty else first, *others]
 
-    def engine(self, stages: list[Stage], plan: Plan) -> Engine:
+    def engine(self, stages: list[Stage], plan: Plan, adapting: bool = False) -> Engine:
+        """An engine that is `adapting` learns from the scenery as it is."""
         s, method = self._settings, self.method
         used = {kind for stage in stages for view in stage.views.values() for kind in view.strong}
         overlays = self._overlays.pictures if used.intersection(OVERLAYS) else None
         reach = s.shift, s.shift if s.side_shift is None else s.side_shift
         kinds = augmentations(reach, method.grayscale_probability, overlays)
-        return Engine(stages, plan, kinds, self.spec.cameras, s.seed, method.choose)
+        repaints = s.teacher and s.dagger.repaint and not adapting
+        repaint = repainter(self.spec, self._overlays.scenery) if repaints else dict
+        return Engine(stages, plan, kinds, self.spec.cameras, s.seed, method.choose, repaint)
 
 
 class _Overlays:
@@ -79,14 +83,24 @@ class _Overlays:
 
     def __init__(self, source: str, spec: Spec, device: torch.device) -> None:
         self._source, self._device = source, device
-        self._size = max(min(size) for size in spec.cameras.values())
+        self._size = max(min(size) for size in spec.cameras.values() or [[1]])
 
     def __deepcopy__(self, memo: Any) -> "_Overlays":
         return self
 
     @cached_property
     def pictures(self) -> Tensor:
+        return self._at(self._size).to(self._device)
+
+    def scenery(self, size: int) -> Tensor:
+        """Returns the pictures that a student's scenery is drawn from."""
+        pictures = self._at(size)
         if self._source == TEXTURES:
-            return textures(self._size).to(self._device)
-        clips = Background.parse(self._source).clips(self._size)
-        return torch.from_numpy(np.concatenate(clips)).permute(0, 3, 1, 2).to(self._device)
+            pictures = torch.cat([pictures[: len(pictures) // 3], heaps(size)])
+        return pictures.to(self._device)
+
+    def _at(self, size: int) -> Tensor:
+        if self._source == TEXTURES:
+            return textures(size)
+        clips = Background.parse(self._source).clips(size)
+        return torch.from_numpy(np.concatenate(clips)).permute(0, 3, 1, 2)

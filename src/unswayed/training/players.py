@@ -12,7 +12,8 @@ from unswayed.nn.observations import Observation
 from unswayed.policies.forward import forward_pass
 from unswayed.policies.policy import Policy
 from unswayed.training.networks import Networks
-from unswayed.training.stepper import Step, stacked
+from unswayed.training.stepper import Step, Stepper, stacked
+from unswayed.training.teachers import Teacher
 
 
 class Player:
@@ -33,6 +34,22 @@ class Player:
 
     def observe(self, step: Step) -> None:
         """Is given the step that its actions led to."""
+
+
+class TeacherPlayer(Player):
+    """A student's teacher, which looks at the envs itself."""
+
+    def __init__(self, teacher: Teacher, stepper: Stepper) -> None:
+        self._teacher, self._stepper = teacher, stepper
+
+    def reset(self) -> None:
+        self._began = np.ones(self._stepper.envs.num_envs, bool)
+
+    def act(self, observation: Observation, envs: np.ndarray) -> np.ndarray:
+        return self._teacher.label(self._stepper, self._began)[envs]
+
+    def observe(self, step: Step) -> None:
+        self._began = step.began
 
 
 class AdaptingPlayer(Player):
@@ -69,7 +86,7 @@ class _Copy(Player):
         self._spec, plan = original.spec, replace(original.plan, compiled=False, graphs=False)
         act = partial(networks.learner.act, deterministic=deterministic)
         self._act = forward_pass(act, self._spec, plan)
-        self._engine = original.engine(networks.method.adaptation(), plan)
+        self._engine = original.engine(networks.method.adaptation(), plan, adapting=True)
 
     def act(self, observation: Observation, envs: np.ndarray) -> np.ndarray:
         self._now = {name: part[envs] for name, part in observation.items()}

@@ -45,6 +45,7 @@ class Run:
         for condition in self._conditions:
             evaluator.prepare(condition, s.eval_episodes)
         self.evaluation_wanted = self._stop_wanted = False
+        self._budget = agent.budget
         self._recorded: Row = {}
         self._files: LogFiles | None = None
         self._last_saved: object = None
@@ -60,7 +61,7 @@ class Run:
             try:
                 if self._folder:
                     self._folder.write_config(self._agent.config())
-                    self._folder.write_status(Status(finished=False))
+                    self._folder.write_status(Status(finished=False, used=self._agent.used))
                     self._files = LogFiles(self._folder.path, self._history)
                 with self._trainer.active(), self._display:
                     self._take_steps(until, progress)
@@ -85,7 +86,7 @@ class Run:
         for callback in self._callbacks:
             callback.attach(self._agent, self)
         self._tell("on_training_start")
-        while (tally.frames < until or buffer.full) and not self._stop_wanted:
+        while (tally.frames < min(until, self._budget) or buffer.full) and not self._stop_wanted:
             self._between_steps()
             self._log_what_is_due()
             if time.monotonic() - saved >= s.checkpoint_seconds:
@@ -99,7 +100,7 @@ class Run:
         if self._due("train", 1):
             self._log_training()
         self._save()  # An evaluation could crash the process.
-        if tally.frames >= s.frames and not buffer.full:
+        if tally.frames >= self._budget and not buffer.full:
             self._conclude()
         elif not self._stop_wanted:
             self._log_what_is_due()
@@ -156,7 +157,10 @@ class Run:
             self._log_training()
         due = self.evaluation_wanted or self._due("eval", self._settings.eval_every)
         if due and self._conditions and self._trainer.collector.can_pause:
-            self._evaluate()
+            seen, *_ = self._evaluate()
+            if self._settings.stop_early:
+                self._trainer.keep_if_best(seen.mean_return)
+                self._budget = self._agent.budget
 
     def _due(self, table: str, period: int) -> bool:
         rows = self._history[table]
@@ -196,15 +200,24 @@ class Run:
             self._files.added(table, rows)
 
     def _conclude(self) -> None:
-        s, folder, results = self._settings, self._folder, self._evaluate()
+        s, folder = self._settings, self._folder
+        if self._trainer.best:
+            if self._budget == s.frames:  # It was still learning, so the latest may be the best.
+                seen, episodes = self._conditions[0], s.eval_episodes
+                latest = self._evaluator(self._player, seen, episodes, self._between_steps)
+                self._trainer.keep_if_best(latest.mean_return)
+            self._agent.networks.load_weights(self._trainer.best["weights"])
+        results = self._evaluate()
         if not folder:
             return
         self._save()
         self._agent.save_policy(folder.policy)
-        for result in results:
+        for result in (result for result in results if result.clip):
             write_clip(folder.clip(result.condition), result.clip, result.fps)
-        title = f"{s.env}, {s.method} on {s.learner}, {s.preset}, seed {s.seed}"
+        title = f"{s.title}, {s.preset}, seed {s.seed}"
         write_curve(folder.curve, self._history, title, self._agent.remarks)
         returns = {name: fmean(each) for name, each in latest_returns(self._history).items()}
         exposure = self._agent.conditions.exposure()
-        folder.write_status(Status(True, self._trainer.engine.updates, returns, exposure))
+        taught = self._agent.evaluate_teacher().mean_return if s.teacher and results else None
+        updates = self._trainer.engine.updates
+        folder.write_status(Status(True, updates, returns, exposure, self._agent.used, taught))

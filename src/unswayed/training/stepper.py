@@ -32,6 +32,8 @@ class Step(NamedTuple):
     """Where the frame now showing is an episode's first."""
     summaries: dict[int, Summary]
     """By env, for the episodes that have ended."""
+    cut: np.ndarray
+    """Where an episode ended only because the caller asked."""
 
 
 def stacked(before: Observation, newest: Observation, spec: Spec, began: np.ndarray) -> Observation:
@@ -53,7 +55,7 @@ class Stepper:
 
     def __init__(self, envs: Envs, spec: Spec) -> None:
         shield_triton()  # The envs are open now, and learning has not begun.
-        self.envs, self._spec = envs, spec
+        self.envs, self.spec = envs, spec
         self._resetting = np.zeros(envs.num_envs, bool)
         self.observation: Observation = {}
         self._in_doubt = False
@@ -72,7 +74,7 @@ class Stepper:
         if state is None:
             return False
         self.raw = self.envs.restore(state)
-        self.showing = self._spec.read(self.raw)
+        self.showing = self.spec.read(self.raw)
         self.observation = {n: x.to(self.showing[n].device) for n, x in observation.items()}
         return all(
             torch.equal(newest, self.observation[name][:, -newest.shape[1] :])
@@ -93,32 +95,36 @@ class Stepper:
         self.reset_ended(step)
         return step
 
-    def advance(self, actions: np.ndarray) -> Step:
-        """The first half of `step`, whose transition holds even if the reset that follows fails."""
+    def advance(self, actions: np.ndarray, cut: np.ndarray | bool = False) -> Step:
+        """The first half of `step`, whose transition holds even if the reset that follows fails.
+
+        The episodes that `cut` marks end here, unless the envs reset themselves.
+        """
         self._in_doubt = True
         with Waiting():
-            raw, reward, terminated, truncated, info = self.envs.step(self._spec.to_env(actions))
+            raw, reward, terminated, truncated, info = self.envs.step(self.spec.to_env(actions))
         real = ~self._resetting
         reward, terminated = np.where(real, reward, 0.0), real & terminated
-        began = ended = terminated | (real & truncated)
-        mode = self.envs.metadata["autoreset_mode"]
+        ended, mode = terminated | (real & truncated), self.envs.metadata["autoreset_mode"]
+        cut = ~ended & cut & (mode is AutoresetMode.DISABLED)
+        began = ended = ended | cut
         if mode is AutoresetMode.NEXT_STEP:
             began, self._resetting = self._resetting, ended
         if mode is AutoresetMode.NEXT_STEP or not ended.any():
             self._show(raw, began)
             arrival = self.showing
         elif mode is AutoresetMode.SAME_STEP:
-            arrival = self._spec.read(info["final_obs"])
+            arrival = self.spec.read(info["final_obs"])
             self._show(raw, began)
         else:
-            arrival = self._spec.read(raw)
+            arrival = self.spec.read(raw)
         taken = {env: a for env, a in enumerate(info.get("takeover", ())) if a is not None}
         executed = actions.copy() if taken else actions
         for env, action in taken.items():
-            executed[env] = self._spec.from_env(action)
+            executed[env] = self.spec.from_env(action)
         frames = real * info.get("frames", 1)
         summaries = {env: summary for env, summary in enumerate(info.get("summary", ())) if summary}
-        outcome = reward, terminated, ended, frames, real, began, summaries
+        outcome = reward, terminated, ended, frames, real, began, summaries, cut
         return Step(executed, list(taken), arrival, *outcome)
 
     def reset_ended(self, step: Step) -> None:
@@ -130,5 +136,5 @@ class Stepper:
         self._in_doubt = False
 
     def _show(self, raw: Any, began: np.ndarray) -> None:
-        self.raw, self.showing = raw, self._spec.read(raw)
-        self.observation = stacked(self.observation, self.showing, self._spec, began)
+        self.raw, self.showing = raw, self.spec.read(raw)
+        self.observation = stacked(self.observation, self.showing, self.spec, began)

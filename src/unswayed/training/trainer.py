@@ -16,7 +16,7 @@ from unswayed.buffers.rollout import Rollout
 from unswayed.engine.engine import Engine
 from unswayed.envs.protocol import Envs
 from unswayed.errors import UnswayedError
-from unswayed.nn.observations import Observation
+from unswayed.nn.observations import CRITIC, Observation
 from unswayed.policies.forward import forward_pass, queued_forward_pass
 from unswayed.policies.spaces import check_fit
 from unswayed.runs.checkpoint import Checkpoint
@@ -27,6 +27,7 @@ from unswayed.training.collector import Collector, Tally
 from unswayed.training.networks import Networks
 from unswayed.training.randomness import RandomStream
 from unswayed.training.stepper import Stepper
+from unswayed.training.teachers import Teacher
 
 HALF_UPDATED = "training stopped in the middle of an update"
 HALF_STORED = "training stopped in the middle of storing a step"
@@ -41,12 +42,20 @@ class Schedule:
     first_update: int = 0
     """The step at which updates begin."""
     updates_per_step: float = 0
+    handover_steps: int = 0
+    """The steps over which a student takes the envs over from its teacher."""
+    shortest_episode: int = 0
+    """If set, episodes are cut at random from this many steps on."""
 
     @classmethod
     def of(cls, s: Settings, on_policy: bool) -> "Schedule":
         if on_policy:
             return cls()
         warmup = max(s.warmup_steps, 1)
+        if s.teacher:
+            return cls(
+                0, warmup, s.updates_per_step, s.dagger.handover_steps, s.dagger.shortest_episode
+            )
         # A policy that was trained before gathers better experience than chance.
         return cls(0 if s.start_from else warmup, warmup, s.updates_per_step)
 
@@ -54,25 +63,43 @@ class Schedule:
         """Returns how many updates in all should have run alongside this many steps."""
         return int((steps + 1 - self.first_update) * self.updates_per_step)
 
+    def teacher_share(self, steps: int) -> float:
+        """Returns the chance that a step is the teacher's."""
+        return 1 - (steps - self.first_update) / max(self.handover_steps, 1)
+
+    def cut_chance(self, episode_steps: np.ndarray) -> np.ndarray:
+        """Returns the chance that an episode is cut at this step of it, counted from 1.
+
+        Half of the episodes that reach a length reach twice that. So most are short, which shows
+        a student many starts and goals, while each doubling of the length gets as many steps.
+        """
+        return (episode_steps > (self.shortest_episode or np.inf)) / episode_steps
+
 
 class Trainer:
     """All that learning needs beyond the weights.
 
     The `collector` fills the `buffer`, the `engine` learns from the `batches`, and the `schedule`
-    says when. It can be saved between any two steps, and after one that raised unless it has a
-    `fault`.
+    says when. A student's `teacher` labels each step. It can be saved between any two steps, and
+    after one that raised unless it has a `fault`.
     """
 
     def __init__(self, settings: Settings, networks: Networks, envs: Envs, tally: Tally) -> None:
         spec, plan, learner = networks.spec, networks.plan, networks.learner
         check_fit(spec, envs, settings, settings.env)
         self._seed, self._learner, self._method = settings.seed, learner, networks.method
+        self._networks = networks
         self.tally, self.stepper = tally, Stepper(envs, spec)
         self.engine = networks.engine(networks.stages(), plan)
         self.buffer = _open_buffer(settings, envs.num_envs, networks)
         self.batches: BatchSource = self.buffer
         self.collector = Collector(self.stepper, self.buffer, tally, settings.seed)
         self.schedule = Schedule.of(settings, learner.on_policy)
+        self.teacher: Teacher | None = None
+        self.best: dict[str, Any] = {}
+        """With `stop_early`: the highest evaluated `return` so far, and its `weights`."""
+        self._exploration = learner.exploration_state(envs.num_envs)
+        self._explored = spec.groups[CRITIC]
         self._action_shape = envs.num_envs, spec.action_size
         # What a rollout records must be what the update computes, so it is in the same precision.
         dtype = plan.dtype if learner.on_policy else torch.float32
@@ -107,8 +134,16 @@ class Trainer:
             decided = self._decide(observation)
             while self.engine.updates < self.schedule.updates_due(self.tally.steps):
                 self._update()
-            self.collector.collect(self._checked(decided()))
+            if self.teacher:
+                self._collect_labelled(self.teacher, self._checked(decided()))
+            else:
+                self.collector.collect(self._checked(decided()))
         self.tally.seconds = time.perf_counter() - self._started
+
+    def keep_if_best(self, mean_return: float) -> None:
+        if mean_return > self.best.get("return", -math.inf):
+            weights = {name: x.detach().clone() for name, x in self._networks.weights().items()}
+            self.best = {"return": mean_return, "weights": weights}
 
     def position(self) -> Row:
         return {
@@ -134,6 +169,9 @@ class Trainer:
             "envs": self.stepper.state(),
             "observation": self.stepper.observation,
             "random": self._random.state_dict(),
+            "exploration": self._exploration,
+            "best": self.best,
+            "teacher": self.teacher and self.teacher.state_dict(),
         }
 
     def load_state_dict(self, state: Checkpoint) -> None:
@@ -147,6 +185,9 @@ class Trainer:
         self._load_buffer(state.part(self.buffer.name))
         self._method.memory = state["memory"]
         self._random.load_state_dict(state["random"])
+        self.best = state.get("best", {})
+        for name, tensor in self._exploration.items():
+            tensor.copy_(state["exploration"][name])
         observation = state["observation"]
         if observation and not self.stepper.restore(state["envs"], observation):
             self.collector.begin_episodes()
@@ -166,7 +207,19 @@ class Trainer:
         if (steps := self.tally.steps) < self.schedule.random_steps:
             draws = np.random.default_rng([steps, self._seed])
             return lambda: {"action": draws.uniform(-1, 1, self._action_shape).astype(np.float32)}
-        return self._explore(observation)
+        return self._explore({name: observation[name] for name in self._explored})
+
+    def _collect_labelled(self, teacher: Teacher, decision: Decision) -> None:
+        tally, schedule = self.tally, self.schedule
+        lengths = np.array(tally.running_steps)
+        label = teacher.label(self.stepper, began=lengths == 0)
+        turn, cut = np.random.default_rng([tally.steps, self._seed]).random((2, len(lengths)))
+        taught = turn[:, None] < schedule.teacher_share(tally.steps)
+        labelled = {"action": np.where(taught, label, decision["action"]), "label": label}
+        logged = len(tally.recent_returns)
+        self.collector.collect(labelled, cut < schedule.cut_chance(lengths + 1))
+        for episode_return in tally.recent_returns[logged:]:  # A student has no rollouts.
+            self._method.rollout_ended(episode_return)
 
     def _checked(self, decision: Decision) -> Decision:
         if not all(np.isfinite(values).all() for values in decision.values()):
@@ -228,4 +281,6 @@ def _open_buffer(s: Settings, num_envs: int, networks: Networks) -> Buffer:
         derive_seed(s.seed, "replay"),
         plan.device,
         batch_size=s.batch_size,
+        labelled=bool(s.teacher),
+        favours_recent=networks.learner.favours_recent,
     )

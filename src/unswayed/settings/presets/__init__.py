@@ -8,7 +8,7 @@ from typing import Any
 
 from unswayed.errors import unknown
 
-PRESETS = ("quick", "paper", "best")
+PRESETS = ("quick", "paper", "best", "teacher")
 
 
 def preset_layers(name: str, facts: Mapping[str, str]) -> list[dict[str, Any]]:
@@ -19,9 +19,14 @@ def preset_layers(name: str, facts: Mapping[str, str]) -> list[dict[str, Any]]:
     """
     if name not in PRESETS:
         raise unknown("preset", name, PRESETS)
+    is_student = facts["learner"] == "dagger"
+    return _layers(name, facts) + (_layers("student", facts) if is_student else [])
+
+
+def _layers(name: str, facts: Mapping[str, str]) -> list[dict[str, Any]]:
     preset = _read(name)
     bases = [b for env, b in preset.pop("extends", {}).items() if fnmatchcase(facts["env"], env)]
-    below = preset_layers(bases[0], facts) if bases else []
+    below = _layers(bases[0], facts) if bases else []
     included = _read(preset.pop("include"))["case"] if "include" in preset else []
     cases = [*included, *preset.pop("case")]
     return [*below, preset, *(case for case in cases if _applies(case, facts))]

@@ -1,0 +1,102 @@
+"""Gives every sample of a minibatch scenery of its own.
+
+Where a camera has a mask, its background is replaced. Where it has none, a picture is blended over
+it. Either way the picture slides across the frames of the stack, as a video would.
+"""
+
+from collections.abc import Callable, Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unswayed.nn.observations import Observation, Spec
+
+KEPT = 0.1
+"""The share of samples that keep the env's own scenery."""
+SLIDE = 0.08
+"""The most that a picture moves from frame to frame, as a share of the frame's height."""
+BLEND = 0.6
+"""The most weight that an overlay gets."""
+
+
+class Pictures:
+    """Pictures of one size, joined into a strip from which a frame can be read at any pixel.
+
+    A frame that starts within a row or a picture has a seam, which is just one more edge.
+    """
+
+    def __init__(self, pictures: Tensor, size: Sequence[int]) -> None:
+        """`pictures` are bytes, (count, 3, height, width)."""
+        self._height, self._width = size
+        pictures = F.interpolate(pictures.float(), list(size), mode="area").round().byte()
+        planes = pictures.repeat(-(-8 // len(pictures)), 1, 1, 1).transpose(0, 1).flatten(1)
+        self._length = planes.shape[1]
+        self._windows = planes.flatten().unfold(0, self._height * self._width, 1)
+
+    def draw(self, batch: int, frames: int) -> Tensor:
+        """Returns a moving picture for each sample, (batch, frames, 3, height, width)."""
+        device, reach = self._windows.device, SLIDE * self._height
+        speed = _uniform((2, batch, 1), -1, 1, device) * _uniform((batch, 1), 0, reach, device)
+        down, right = (speed * torch.arange(frames, device=device)).round().long()
+        starts = self._length - self._height * self._width
+        start = torch.randint(starts, (batch, 1), device=device) + down * self._width + right
+        channels = torch.rand(batch, 1, 3, device=device).argsort()
+        grey = torch.rand(batch, 1, 1, device=device) < 0.2
+        channels = torch.where(grey, channels[..., :1], channels)
+        index = (start % starts)[..., None] + channels * self._length
+        picked = self._windows.index_select(0, index.flatten())
+        return picked.view(batch, frames, 3, self._height, self._width)
+
+
+def repainter(spec: Spec, source: Callable[[int], Tensor]) -> Callable[[Observation], Observation]:
+    """Returns a function that repaints the cameras of a minibatch, and drops their cutouts.
+
+    `source` gives pictures of a size. Depth has no scenery, so it is left as it is.
+    """
+    sizes = {n: tuple(size) for n, size in spec.cameras.items() if spec.inputs[n].kind == "image"}
+    pictures = {size: Pictures(source(min(size)), size) for size in set(sizes.values())}
+    masks = {camera: mask for mask, camera in spec.cutouts.items()}
+
+    def repaint(observation: Observation) -> Observation:
+        result = {name: part for name, part in observation.items() if name not in spec.cutouts}
+        for name, size in sizes.items():
+            stacks = observation[name]
+            frames = stacks.unflatten(1, (-1, 3))
+            scenery = _recoloured(pictures[size].draw(*frames.shape[:2]))
+            if name in masks:
+                painted = replaced(observation[masks[name]].unflatten(1, (-1, 4)), scenery)
+            else:
+                painted = blended(frames, scenery)
+            if spec.inputs[name].channel_count == 1:
+                painted = painted.mean(2, keepdim=True).expand_as(painted)
+            kept = round(KEPT * len(stacks))  # A minibatch is in random order.
+            painted = painted[kept:].clamp(0, 255).byte().flatten(1, 2)
+            result[name] = torch.cat([stacks[:kept], painted])
+        return result
+
+    return repaint
+
+
+def replaced(cutouts: Tensor, scenery: Tensor) -> Tensor:
+    """Puts the scenery behind cutouts, (batch, frames, 4, height, width)."""
+    foreground, behind = cutouts.float().split([3, 1], dim=2)
+    return torch.addcmul(foreground, behind, scenery, value=1 / 255)
+
+
+def blended(frames: Tensor, scenery: Tensor) -> Tensor:
+    weight = _uniform((len(frames), 1, 1, 1, 1), 0, BLEND, frames.device)
+    return torch.lerp(frames.float(), scenery, weight)
+
+
+def _recoloured(pictures: Tensor) -> Tensor:
+    """Blends each picture with a plain colour, for scenery of any contrast and brightness."""
+    batch, device = len(pictures), pictures.device
+    contrast = _uniform((batch, 1, 1, 1, 1), 0, 1, device).sqrt()
+    light = _uniform((batch, 1, 1, 1, 1), 0, 255, device)
+    colour = light * _uniform((batch, 1, 3, 1, 1), 0.6, 1.2, device).clamp(max=1)
+    return pictures.float().mul_(contrast).add_((1 - contrast) * colour)
+
+
+def _uniform(shape: Sequence[int], low: float, high: float, device: torch.device) -> Tensor:
+    return torch.empty(shape, device=device).uniform_(low, high)

@@ -1,0 +1,139 @@
+"""What labels a student's steps: one of our policies, an env's script, or a user's own policy."""
+
+from abc import ABC, abstractmethod
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from unswayed.envs.conditions import Conditions
+from unswayed.envs.protocol import Envs
+from unswayed.nn.observations import Observation, Spec
+from unswayed.own_code import is_own
+from unswayed.policies.foreign import ForeignPolicy
+from unswayed.policies.forward import queued_forward_pass
+from unswayed.policies.policy import Policy
+from unswayed.policies.spaces import check_fit
+from unswayed.runs.header import FORMAT_VERSION, Config
+from unswayed.settings.fields import FROM_STATE, Settings
+from unswayed.training.methods import not_named
+from unswayed.training.networks import plan_for
+from unswayed.training.snapshot import Snapshot
+from unswayed.training.stepper import Stepper, stacked
+from unswayed.training.teacher_settings import is_code, is_ours
+
+
+class Teacher(ABC):
+    saved: Snapshot | None = None
+    """The run that it comes from, if it is one of ours."""
+
+    @abstractmethod
+    def label(self, stepper: Stepper, began: np.ndarray) -> np.ndarray:
+        """Returns its action for each env, in a policy's units. Call it once for each step.
+
+        `began` marks the envs that show an episode's first frame.
+        """
+
+    def check(self, envs: Envs, s: Settings) -> None:  # noqa: B027
+        """Refuses envs that it is known not to fit."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:  # noqa: B027
+        """Goes back to where `state_dict` was called."""
+
+
+class ScriptedTeacher(Teacher):
+    def label(self, stepper: Stepper, began: np.ndarray) -> np.ndarray:
+        return _in_policy_units(stepper.envs.scripted_actions(), stepper.spec)
+
+
+class ForeignTeacher(Teacher):
+    def __init__(self, policy: ForeignPolicy) -> None:
+        self._policy = policy
+
+    def label(self, stepper: Stepper, began: np.ndarray) -> np.ndarray:
+        return _in_policy_units(self._policy.act(stepper.envs, stepper.raw, began), stepper.spec)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._policy.state()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._policy.restore(state)
+
+
+class TrainedTeacher(Teacher):
+    """One of our policies. A student's checkpoint holds all of it, so its file may go."""
+
+    def __init__(self, saved: Snapshot, student: Settings, device: torch.device) -> None:
+        self.saved, s = saved, saved.config.settings
+        if is_own(s.encoder.kind) and s.encoder.kind != student.encoder.kind:
+            raise not_named("encoder", s.encoder.kind)
+        plan = plan_for(saved.spec, s, device, method=None)
+        policy = Policy(saved.spec, s, plan)
+        policy.load_weights(saved.weights)
+        self.spec, self._weights, self._stack = policy.spec, policy.weights(), Observation()
+        self._act = queued_forward_pass(
+            lambda seen: policy.learner.act(seen, True), self.spec, plan, fixed_batch=True
+        )
+
+    @classmethod
+    def from_state_dict(
+        cls, state: dict[str, Any], student: Settings, device: torch.device
+    ) -> "TrainedTeacher":
+        config = Config.from_json(state["config"], state["format"])
+        return cls(
+            Snapshot(config, Spec(**state["spec"]), state["weights"], False, ()), student, device
+        )
+
+    def label(self, stepper: Stepper, began: np.ndarray) -> np.ndarray:
+        began = began | (not self._stack)
+        self._stack = stacked(self._stack, self.spec.read(stepper.raw), self.spec, began)
+        return np.array(self._act(self._stack)())
+
+    def check(self, envs: Envs, s: Settings) -> None:
+        check_fit(self.spec, envs, s, s.env, whom="teacher")
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT_VERSION,
+            "config": self.saved.config.to_json(),
+            "spec": asdict(self.saved.spec),
+            "weights": self._weights,
+            "stack": self._stack,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._stack = state["stack"]
+
+
+def open_teacher(
+    given: object, saved: dict[str, Any] | None, conditions: Conditions, device: torch.device
+) -> Teacher | None:
+    """Returns a student's teacher, or None if that has yet to be trained.
+
+    Args:
+        given: What the caller named as the teacher, if anything.
+        saved: The teacher's `state_dict`, if the student has begun. It is not loaded.
+        conditions: The student's.
+        device: Where one of our policies runs.
+    """
+    s = conditions.settings
+    name = str(s.teacher)
+    if saved and "weights" in saved:
+        return TrainedTeacher.from_state_dict(saved, s, device)
+    if isinstance(given, Snapshot) or is_ours(name):
+        snapshot = given if isinstance(given, Snapshot) else Snapshot.read(Path(name))
+        return TrainedTeacher(snapshot, s, device)
+    if name == FROM_STATE:
+        return ScriptedTeacher() if conditions.family.has_scripted_teacher() else None
+    if given is None and is_code(name):
+        raise not_named("teacher", name)
+    return ForeignTeacher(ForeignPolicy.open(given if is_code(name) else name, s.frame_stack))
+
+
+def _in_policy_units(actions: np.ndarray, spec: Spec) -> np.ndarray:
+    return np.array([spec.from_env(action) for action in actions], np.float32)
