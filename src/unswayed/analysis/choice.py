@@ -32,12 +32,14 @@ def choose(study: Study, request: Request, baseline: str | None) -> tuple[dict[s
         for run in sorted(runs, key=lambda run: run.seed):
             task = run.setup.task
             files = run.folder.checkpoint, run.folder.policy
-            if request.task in (None, task) and any(file.is_file() for file in files):
+            wanted = request.task in (None, task) and not run.setup.settings.from_state
+            if wanted and any(file.is_file() for file in files):
                 group = groups[task, run.setup.trained_on]
                 if run not in group.values():
                     group.setdefault(row, run)
     if not groups:
-        return {}, "Skipped: no run has its checkpoint."
+        blind = all(run.setup.settings.from_state for run in study.runs)
+        return {}, f"Skipped: no run has {'a camera' if blind else 'its checkpoint'}."
     (task, trained), group = max(sorted(groups.items()), key=lambda item: len(item[1]))
     rows = sorted(group, key=lambda row: -fmean(y[-1] for _, y in group[row].curves.values()))
     note = f"On {task}, trained on {trained}: the lowest seed of each row, with no adaptation."

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from unswayed.analysis.marks import footnote
 from unswayed.analysis.study import Study
 
 MOST_CLIPS, MOST_BYTES = 24, 16 * 2**20
@@ -39,4 +40,4 @@ def reels_of(study: Study) -> tuple[list[Reel], str]:
             f" The page holds at most {MOST_CLIPS} clips and {MOST_BYTES >> 20} MB of them, so it "
             f"shows {len(reels)} of {len(chosen)} runs. The rest are in their run folders."
         )
-    return reels, note
+    return reels, note + footnote(reel.title for reel in reels)

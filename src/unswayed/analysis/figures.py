@@ -15,6 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from unswayed.analysis.curves import Curve
+from unswayed.analysis.marks import footnote
 from unswayed.analysis.ranking import Ranking
 from unswayed.analysis.results import file_name
 from unswayed.analysis.statistics import deviation
@@ -37,6 +38,7 @@ STYLE: Any = {
     "svg.hashsalt": "unswayed",
 }
 ROUND = [1, 2, 2.5, 5, 10]
+TEACHER_LINE: Any = {"linestyle": (0, (1, 2)), "linewidth": 1}
 Styles = dict[str, dict[str, Any]]
 
 
@@ -102,17 +104,25 @@ def curves_figure(block: Block, styles: Styles) -> Picture:
     lines = -(-len(rows) // columns)
     height = 0.2 * lines * (1 + max(label.count("\n") for label in labels))
     figure, grid = panels(len(tasks), across, size, below=height + 0.1)
+    has_teacher = False
     for index, (axes, task) in enumerate(zip(grid, tasks, strict=True)):
+        for row in rows:
+            if len(taught := block.teacher_returns(row, task)):
+                axes.axhline(taught.mean(), color=styles[row]["color"], **TEACHER_LINE)
+                has_teacher = True
+        title = task
         curves = {row: block.curves(row, task) for row in rows if (row, task) in block.cells}
         if block.seen and _only_ends(curves):
             # Runs that were evaluated just once still have a curve in their training logs.
             logged = {row: own for row in curves if (own := block.training_curves(row, task))}
             if len(logged) == len(curves):
-                curves, task = logged, f"{task}, in training episodes"
+                curves, title = logged, f"{task}, in training episodes"
         _draw_curves(axes, curves, styles)
-        axes.set(title=task, ylabel="" if index % across else "return")
+        axes.set(title=title, ylabel="" if index % across else "return")
     legend(figure, [Line2D([], [], **styles[row]) for row in rows], labels, -(-len(rows) // lines))
     note = "The mean over runs, in a band of one standard deviation over runs."
+    note += " A thin dotted line is the teacher of the row with its colour." if has_teacher else ""
+    note += footnote(rows)
     return picture(figure, file_name("curves", block), block.title, note)
 
 
@@ -132,7 +142,8 @@ def _draw_curves(axes: Any, curves: dict[str, Curve], styles: Styles) -> None:
                 frames, mean - spread, mean + spread, color=style["color"], alpha=0.13, linewidth=0
             )
     if only_ends:
-        axes.set(xlim=(-1, len(curves)), xticks=[], xlabel=f"after {frames[0]:,.0f} frames")
+        budgets = " or ".join(dict.fromkeys(f"{ends[0]:,.0f}" for ends, _ in curves.values()))
+        axes.set(xlim=(-1, len(curves)), xticks=[], xlabel=f"after {budgets} frames")
     else:
         axes.set(xlim=(0, None), xlabel="frames")
         axes.xaxis.set(
@@ -161,5 +172,5 @@ def ranking_figure(ranking: Ranking, styles: Styles) -> Picture:
     left.set_xlabel("IQM of normalised returns")
     right.set(xlim=(-0.03, 1.03), xlabel=fill(f"P(beats {ranking.baseline})", 45))
     right.axvline(0.5, color="0.6", linewidth=0.8, linestyle="--")
-    note = "Bars are 95% stratified bootstrap intervals."
+    note = "Bars are 95% stratified bootstrap intervals." + footnote(rank.row for rank in ranks)
     return picture(figure, file_name("ranking", ranking.block), ranking.block.title, note)

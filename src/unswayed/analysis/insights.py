@@ -11,6 +11,7 @@ from sklearn.manifold import TSNE
 from unswayed.analysis.figures import Picture, legend, panels, picture
 from unswayed.analysis.inspection import Inspection
 from unswayed.analysis.latent_distance import Distance
+from unswayed.analysis.marks import footnote
 from unswayed.analysis.tables import Table, as_csv, cells
 
 MARKERS = "o^sX"
@@ -34,7 +35,7 @@ def distance_table(found: Inspection) -> tuple[Table, str]:
         f"over {len(found.latents[unit])} states. It is normalised by that of {unit}. A collapsed "
         "encoder wins those two columns, but not the last, which divides by the distance between "
         "two states in one scenery. Each row is one run."
-    )
+    ) + footnote(distances)
     header = ("method", "distance", "normalised", "to_between_states")
     return Table("latent-distance", "Latent distance", note, lines), as_csv(header, values)
 
@@ -57,7 +58,7 @@ def tsne_figure(found: Inspection) -> Picture:
     note = (
         "As in the SPD paper's figure 3. A colour is a state, and a line joins its sceneries. "
         "Where an encoder ignores the scenery, the lines are short."
-    )
+    ) + footnote(found.latents)
     return picture(figure, "t-sne", "t-SNE", note)
 
 
@@ -88,7 +89,7 @@ def maps_figure(found: Inspection) -> Picture:
         "Each patch of the first camera is blurred in turn, in all the frames of the stack. Yellow "
         "is where that moves the action most, and the number says how far. Actions run from -1 to "
         "1, or are the chances of discrete ones. This is one state, so it is only an example."
-    )
+    ) + footnote(found.maps)
     return picture(figure, "action-maps", "Which pixels move the action", note)
 
 

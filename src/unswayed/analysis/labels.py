@@ -1,7 +1,8 @@
 """Sorts runs into the rows of a table, and names each row by what sets it apart.
 
-A row is a preset, a learner, a method and some changes to that preset. Presets differ between
-tasks, so it is the changes, and not the resolved settings, that mean the same on every task.
+A row is a preset, a learner, a method, what training used, and some changes to that preset. Presets
+differ between tasks, so it is the changes, and not the resolved settings, that mean the same on
+every task.
 """
 
 import re
@@ -10,8 +11,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from unswayed.analysis.condition_labels import telling_end
+from unswayed.analysis.marks import mark
 from unswayed.analysis.records import Record, setups_of
-from unswayed.analysis.setups import Setup
+from unswayed.analysis.setups import DISTILLED, Setup
 from unswayed.settings.fields import Settings
 from unswayed.settings.section import Only
 
@@ -22,6 +24,8 @@ class Row(NamedTuple):
     preset: str
     learner: str
     method: str
+    kind: str
+    used: tuple[str, ...]
     changes: Changes
 
 
@@ -33,16 +37,18 @@ def label_runs(records: Sequence[Record]) -> dict[str, list[Record]]:
     """
     setups = setups_of(records)
     telling = _telling(setups)
-    row_of = {setup: _row(setup, telling) for setup in setups}
+    changes = {s: frozenset(c for c in s.changes().items() if c[0] in telling) for s in setups}
     alike: dict[tuple[Row, str], list[Record]] = defaultdict(list)
     for record in records:
-        alike[row_of[record.setup], record.setup.task].append(record)
+        setup, s = record.setup, record.setup.settings
+        row = Row(s.preset, s.learner, s.method, setup.kind, record.used, changes[setup])
+        alike[row, setup.task].append(record)
     members = {
         row: {
             (own, env)
             for (own, env), runs in alike.items()
             if own.changes <= row.changes
-            and own[:3] == row[:3]
+            and own[:-1] == row[:-1]
             and all(runs[0].setup.values.get(key) == value for key, value in row.changes)
         }
         for row in {row for row, _ in alike}
@@ -52,7 +58,7 @@ def label_runs(records: Sequence[Record]) -> dict[str, list[Record]]:
     rows = [row for row in members if not row.changes or row not in absorbed]
     labels = _labels(rows, setups)
     labelled: dict[str, list[Record]] = defaultdict(list)
-    for row in sorted(rows, key=lambda row: (row.method != "none", _natural(labels[row]))):
+    for row in sorted(rows, key=lambda r: (bool(r.used), r.method != "none", _natural(labels[r]))):
         labelled[labels[row]] += (run for member in members[row] for run in alike[member])
     return {label: sorted(runs, key=lambda run: run.name) for label, runs in labelled.items()}
 
@@ -66,44 +72,42 @@ def shown(value: Any, others: Iterable[str] = ()) -> str:
     return telling_end(str(value), others)
 
 
-def _row(setup: Setup, telling: set[str]) -> Row:
-    s = setup.settings
-    changes = frozenset(item for item in setup.changes().items() if item[0] in telling)
-    return Row(s.preset, s.learner, s.method, changes)
-
-
 def _telling(setups: Sequence[Setup]) -> set[str]:
-    """Returns the settings in which two runs of one task and preset differ."""
+    """Returns the settings in which two runs of one task, preset and kind differ."""
     # Only some runs have a given key of a free-form group, such as `options`.
     free = {name for name, field in Settings.model_fields.items() if field.default == {}}
     absent = {key: None for each in setups for key in each.values if key.partition(".")[0] in free}
     values: dict[tuple[str, ...], set[Any]] = defaultdict(set)
     for setup in setups:
-        task = setup.task, setup.trained_on, setup.settings.preset
+        task = setup.task, setup.trained_on, setup.settings.preset, setup.kind
         for key, value in (absent | setup.values).items():
             values[key, *task].add(value)
     return {key for (key, *_), seen in values.items() if len(seen) > 1}
 
 
 def _labels(rows: Sequence[Row], setups: Sequence[Setup]) -> dict[Row, str]:
-    learners, presets = _contested(setups, "learner"), _contested(setups, "preset")
+    learners = _contested([each for each in setups if each.kind != DISTILLED], "learner")
+    presets = _contested(setups, "preset")
     methods, paths = {row.method for row in rows}, defaultdict(set)
     for key, value in (change for row in rows for change in row.changes):
         if isinstance(value, str) and "/" in value:
             paths[key].add(value)
 
     def label(row: Row) -> str:
-        name = shown(row.method, methods) + (
-            f" on {row.learner}" if row.learner in learners else ""
-        )
+        method, is_student = shown(row.method, methods), row.kind == DISTILLED
+        if row.method == "none":
+            parts = [DISTILLED if is_student else row.learner]
+        elif is_student:
+            parts = [f"{DISTILLED} with {method}"]
+        else:
+            parts = [f"{method} on {row.learner}" if row.learner in learners else method]
         own_group = _group_of(row.method)
-        parts = [row.learner if row.method == "none" else name]
         parts += [row.preset] if row.preset in presets else []
         for key, value in sorted(row.changes, key=lambda change: change[0]):
             short = key.removeprefix(f"{own_group}.")
             short = key if short in Settings.model_fields else short
             parts.append(f"{short}={shown(value, paths[key])}")
-        return ", ".join(parts)
+        return ", ".join(parts) + mark(row.used, is_student)
 
     return {row: label(row) for row in rows}
 

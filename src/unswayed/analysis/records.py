@@ -4,10 +4,12 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import isfinite
 from pathlib import Path
 
 from unswayed.analysis.condition_labels import label_conditions
 from unswayed.analysis.curves import Curve, evaluation_curves
+from unswayed.analysis.marks import used_by
 from unswayed.analysis.setups import Setup
 from unswayed.errors import UnswayedError
 from unswayed.runs.folder import RunFolder
@@ -27,6 +29,9 @@ class Record:
     adapted: bool
     seen_before: frozenset[str]
     """The test conditions, as logged, that a run it started from was trained on."""
+    used: tuple[str, ...]
+    """What its training had beyond pixels and reward."""
+    teacher_return: float | None
 
 
 def read_runs(given: Sequence[Path]) -> tuple[list[Record], dict[str, str]]:
@@ -62,7 +67,10 @@ def setups_of(records: Sequence[Record]) -> list[Setup]:
 
 
 def _run_folders(root: Path) -> Iterator[Path]:
-    """Yields the folders that hold a run, and those where a sweep expects one."""
+    """Yields the folders that hold a run, and those where a sweep expects one.
+
+    The run of a student's own teacher is part of the student's, and is passed over.
+    """
     visited = set()
     for place, below, files in os.walk(root, followlinks=True):
         run = RunFolder(folder := Path(place))
@@ -71,6 +79,8 @@ def _run_folders(root: Path) -> Iterator[Path]:
             continue
         visited.add(real)
         below[:] = sorted(name for name in below if not name.startswith("."))
+        if run.teacher.name in below and (config := run.config()) and config.settings.teacher:
+            below.remove(run.teacher.name)
         if "sweep.json" in files:
             yield from (folder / name for name in _expected(folder / "sweep.json"))
         if run.eval_log.name in files or (run.config_file.name in files and run.config()):
@@ -103,4 +113,6 @@ def _read(name: str, folder: RunFolder, setups: dict[str, Setup]) -> Record:
     status = folder.status(config)
     curves, adapted = evaluation_curves(folder, setup, status)
     before = frozenset(c for c, seen in (status.exposure or {}).items() if seen == "seen before")
-    return Record(name, folder, setup, config.settings.seed, curves, adapted, before)
+    used, taught = used_by(config.settings, status), status.teacher_return
+    taught = taught if taught is not None and isfinite(taught) else None
+    return Record(name, folder, setup, config.settings.seed, curves, adapted, before, used, taught)

@@ -8,6 +8,7 @@ from unswayed.analysis.choice import Request, choose
 from unswayed.analysis.clips import reels_of
 from unswayed.analysis.document import PAGE, Section, document_files
 from unswayed.analysis.figures import curves_figure, drawing, ranking_figure, styles_of
+from unswayed.analysis.marks import marked
 from unswayed.analysis.output import check_free, write_files
 from unswayed.analysis.ranking import rank, scales_of
 from unswayed.analysis.sheets import sheets
@@ -87,4 +88,6 @@ def summary(study: Study) -> str:
         f"{counted(len(study.runs), 'run')} in {counted(len(study.rows), 'row')}, "
         f"on {counted(len(study.tasks), 'task')}."
     )
+    if rows := marked(study.rows):
+        text += f" Trained on more than pixels and reward: {'; '.join(rows)}."
     return text + (f" Left out: {counted(len(study.left_out), 'run')}." if study.left_out else "")

@@ -8,15 +8,19 @@ from math import isnan
 import numpy as np
 
 from unswayed.analysis.labels import shown
+from unswayed.analysis.marks import footnote, mark
 from unswayed.analysis.published import published_beside
 from unswayed.analysis.ranking import Ranking, Scale
 from unswayed.analysis.records import Record, setups_of
+from unswayed.analysis.setups import DISTILLED
 from unswayed.analysis.statistics import Estimate, deviation
 from unswayed.analysis.study import ADAPTED_MARK, Block, Study
 from unswayed.analysis.tables import Cell, Table, cells
 
 SPREAD = "Mean ± standard deviation over runs, and their number."
 ADAPTED = " An adapted row goes on learning during each episode, so it is not zero-shot."
+TEACHER = "its teacher"
+TAUGHT = " A teacher is scored in the scenery of training, and its frames are not counted."
 SEEN_BEFORE = ", seen before"
 ABSENT = Cell("-")
 
@@ -28,21 +32,34 @@ def file_name(kind: str, block: Block) -> str:
 
 def returns_table(block: Block) -> Table:
     tasks, published = block.tasks, published_beside(block)
-    budgets = (f"{score.run.setup.settings.frames:,}" for score in block.examples().values())
-    lines = [cells("frames", *budgets), *_summaries(block, block.finals, mark_best=True)]
+    lines = [
+        cells(
+            f"frames, {kind}" if index else "frames",
+            *(f"{frames[task]:,}" if task in frames else "-" for task in tasks),
+        )
+        for index, (kind, frames) in enumerate(block.budgets().items())
+    ]
+    for row, line in zip(block.rows, _summaries(block, block.finals, True), strict=True):
+        taught = [block.teacher_returns(row, task) for task in tasks]
+        lines.append(line)
+        if any(map(len, taught)):
+            texts = (_summary(x, _digits([x.mean()])) if len(x) else "-" for x in taught)
+            lines.append(cells(TEACHER, *texts))
     theirs = {"frames": {p.task: f"{p.frames:,}" for p in published}} if published else {}
     for p in published:
         theirs.setdefault(p.method, {})[p.task] = _plus_minus(p.mean, p.deviation, 1)
-    if _fits_across(block):
+    has_teacher = any(line[0].text == TEACHER for line in lines)
+    if _fits_across(block, lines[1:]):
         lines = _with_published_lines(_across(block, lines), theirs)
     else:
         lines = [cells("method", *tasks), *lines] + [
-            cells(f"{name} (published)", *(texts.get(t, "-") for t in tasks), kind="published")
-            for name, texts in theirs.items()
+            cells(f"{name} (published)", *(own.get(t, "-") for t in tasks), kind="published")
+            for name, own in theirs.items()
         ]
     note = f"Return at the final checkpoint. {SPREAD} The highest measured mean is bold."
     note += ADAPTED if any(row.endswith(ADAPTED_MARK) for row in block.rows) else ""
-    note = " ".join([note + _seen_before_note(block), *dict.fromkeys(p.source for p in published)])
+    note += TAUGHT if has_teacher else ""
+    note = " ".join([note + _about_rows(block), *dict.fromkeys(p.source for p in published)])
     return Table(file_name("returns", block), block.title, note, lines)
 
 
@@ -50,10 +67,12 @@ def gaps_table(study: Study, block: Block) -> Table:
     lines = _summaries(block, lambda row, task: study.gaps(block, row, task), mark_best=False)
     note = (
         f"Each run's final return on {block.trained}, less that on {block.tested}. {SPREAD} "
-        f"A run that learnt nothing has no gap either.{_seen_before_note(block)}"
+        f"A run that learnt nothing has no gap either.{_about_rows(block)}"
     )
     lines = (
-        _across(block, lines) if _fits_across(block) else [cells("method", *block.tasks), *lines]
+        _across(block, lines)
+        if _fits_across(block, lines)
+        else [cells("method", *block.tasks), *lines]
     )
     return Table(file_name("gaps", block), block.title, note, lines)
 
@@ -75,13 +94,16 @@ def ranking_table(ranking: Ranking) -> Table:
         note += f" Not ranked, for want of a task: {'; '.join(unranked)}."
     if unused := [task for task in block.tasks if task not in tasks]:
         note += f" Not counted, as too few rows have it: {', '.join(unused)}."
-    return Table(file_name("ranking", block), block.title, note + _seen_before_note(block), lines)
+    return Table(file_name("ranking", block), block.title, note + _about_rows(block), lines)
 
 
 def tasks_table(study: Study, scales: dict[str, Scale]) -> Table:
     groups: dict[tuple[str, str, str], list[Record]] = defaultdict(list)
     for run in study.runs:
-        groups[run.setup.task, run.setup.trained_on, run.setup.settings.preset].append(run)
+        setup = run.setup
+        preset = ", ".join(filter(None, (setup.settings.preset, setup.kind)))
+        preset += mark(run.used, setup.kind == DISTILLED)
+        groups[setup.task, setup.trained_on, preset].append(run)
     header = ("task", "trained on", "preset", "changed in every run", "normalised from")
     lines = [cells(*header, "runs", "frames", "episodes")]
     for (task, trained, preset), runs in sorted(groups.items()):
@@ -102,6 +124,7 @@ def tasks_table(study: Study, scales: dict[str, Scale]) -> Table:
     note = "A run's score is its mean return over the episodes of its last evaluation."
     if sum(map(len, study.rows.values())) > len(study.runs):
         note += " Where a row's change is in a task's preset anyway, two rows share those runs."
+    note += footnote(preset for *_, preset in groups)
     return Table("tasks", "Tasks and budgets", note, lines, text_columns=5)
 
 
@@ -110,10 +133,11 @@ def left_out_table(study: Study) -> Table:
     return Table("left-out", "Runs left out", "They count in no table or figure.", lines, 2)
 
 
-def _seen_before_note(block: Block) -> str:
+def _about_rows(block: Block) -> str:
     marked = (row for row, task in block.cells if block.seen_before(row, task))
     rows = "; ".join(dict.fromkeys(marked))
-    return rows and f" These rows started from a run that had seen {block.tested} before: {rows}."
+    seen = rows and f" These rows started from a run that had seen {block.tested} before: {rows}."
+    return seen + footnote(block.rows)
 
 
 def _summaries(
@@ -125,21 +149,28 @@ def _summaries(
     for task in block.tasks:
         values = {row: values_of(row, task) for row in rows if (row, task) in block.cells}
         means = [own.mean() for own in values.values()]
-        digits = 1 if max(map(abs, means)) >= 10 else 2
         best = max(means) if mark_best and len(means) > 1 else None
         for row, line in zip(rows, lines, strict=True):
             if (own := values.get(row)) is None:
                 line.append(ABSENT)
             else:
-                text = f"{_plus_minus(own.mean(), float(deviation(own)), digits)} ({len(own)})"
+                text = _summary(own, _digits(means))
                 text += SEEN_BEFORE if block.seen_before(row, task) else ""
                 line.append(Cell(text, "best" if own.mean() == best else ""))
     return lines
 
 
-def _fits_across(block: Block) -> bool:
-    """Whether each method can have a column, as in the papers."""
-    return sum(max(len(row), 16) for row in block.rows) <= 16 * max(6, len(block.tasks))
+def _digits(means: list[float]) -> int:
+    return 1 if max(map(abs, means)) >= 10 else 2
+
+
+def _summary(values: np.ndarray, digits: int) -> str:
+    return f"{_plus_minus(values.mean(), float(deviation(values)), digits)} ({len(values)})"
+
+
+def _fits_across(block: Block, lines: list[list[Cell]]) -> bool:
+    """Whether each of these lines can be a column, as each method is in the papers."""
+    return sum(max(len(line[0].text), 16) for line in lines) <= 16 * max(6, len(block.tasks))
 
 
 def _across(block: Block, lines: list[list[Cell]]) -> list[list[Cell]]:

@@ -15,9 +15,10 @@ from unswayed.settings.section import Role, Section
 
 NOT_OF_A_ROW = {
     *Settings.names(Role.IDENTITY | Role.MACHINE | Role.SCENERY | Role.MONITORING),
-    *BackgroundSettings.model_fields,
+    *BackgroundSettings.model_fields.keys() - {"vary", "vary_probability"},
     "learner",
 }
+DISTILLED, FROM_STATE = "distilled", "from state"
 
 
 class Setup:
@@ -25,6 +26,7 @@ class Setup:
 
     Attributes:
         task: The env's id, without the folders that depend on the machine.
+        kind: `DISTILLED`, `FROM_STATE`, or empty for a run that learns from pixels and reward.
         conditions: Each condition by its name in eval.csv. That of training comes first.
         backgrounds: The background of each condition that has one, by the same names.
         protocol: The settings that runs must share for their scores to be compared.
@@ -36,6 +38,7 @@ class Setup:
         found = Conditions(config.settings)
         s, family = found.settings, found.family
         self.settings, self.footage, self.task = s, config.footage, portable(s.env)
+        self.kind = DISTILLED if s.teacher else FROM_STATE if s.from_state else ""
         self.conditions = {each.name: each for each in (found.seen, *found.unseen)}
         self.backgrounds = {
             name: family.background(each.scenery)
@@ -45,16 +48,19 @@ class Setup:
         idle = idle_settings(s, read_by_envs(s))
         shared = {*Settings.names(Role.PROTOCOL), *family.protocol}
         self.protocol = {n: None if n in idle else getattr(s, n) for n in sorted(shared)}
-        self._usual = preset_values(s.preset, s.env, s.method, s.learner, s.encoder.kind)
+        # A preset asks only whether a teacher reads the state.
+        teacher = s.teacher and ("state" if s.dagger.state else "pixels")
+        self._usual = preset_values(s.preset, s.env, s.method, s.learner, s.encoder.kind, teacher)
         # Another method's or learner's group is left out, so its values are never compared.
         unread = {name for name, group in s if isinstance(group, Section) and name in idle}
         self.values = {
             name: self._usual.get(name) if name in idle else value
             for name, value in flatten(s.model_dump(exclude=NOT_OF_A_ROW | shared | unread)).items()
         }
-        if s.start_from:  # The seed of a starting point does not make it another experiment.
-            noise = r"[-_/,]?seed[-_=]?\d+|/(checkpoint|policy)\.safetensors$"
-            self.values["start_from"] = re.sub(noise, "", s.start_from)
+        # The seed of a starting point or of a teacher does not make it another experiment.
+        noise = r"[-_/,]?seed[-_=]?\d+|/(checkpoint|policy)\.safetensors$"
+        for name, path in ("start_from", s.start_from), ("teacher", s.teacher):
+            self.values |= {name: re.sub(noise, "", path)} if path else {}
         self.labels: dict[str, str] = {}
 
     @property
@@ -73,9 +79,11 @@ def portable(env: str) -> str:
 
 
 @cache
-def preset_values(preset: str, env: str, method: str, learner: str, encoder: str) -> dict[str, Any]:
+def preset_values(
+    preset: str, env: str, method: str, learner: str, encoder: str, teacher: str | None = None
+) -> dict[str, Any]:
     """Returns a preset's settings by dotted name. Another kind of encoder counts as a change."""
-    named = {"preset": preset, "env": env, "method": method, "learner": learner}
+    named = {"preset": preset, "env": env, "method": method, "learner": learner, "teacher": teacher}
     plain = settings_for(named)
     kind = plain.encoder.kind
     usual = plain if kind == encoder else settings_for(named, {"encoder": {"kind": encoder}})

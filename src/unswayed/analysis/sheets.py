@@ -11,6 +11,7 @@ from unswayed.analysis.study import Study
 from unswayed.analysis.tables import as_csv
 
 KEYS = ("trained_on", "tested_on", "method", "task")
+EXTRAS = ("used", "teacher_return")
 
 
 def sheets(study: Study, rankings: Sequence[Ranking]) -> dict[str, str]:
@@ -21,10 +22,14 @@ def sheets(study: Study, rankings: Sequence[Ranking]) -> dict[str, str]:
         key, cell = (block.trained, block.tested, row, task), block.cells[row, task]
         for seed, score in sorted(cell.items()):
             run, s = score.run, score.run.setup.settings
-            scores.append((*key, seed, run.name, s.frames, s.eval_episodes, score.final))
+            used, taught = " ".join(run.used), run.teacher_return
+            about = seed, run.name, s.frames, s.eval_episodes
+            scores.append((*key, *about, score.final, used, taught))
         finals, gaps = block.finals(row, task), study.gaps(block, row, task)
         gap = (nan, nan) if block.seen else (gaps.mean(), float(deviation(gaps)))
-        returns.append((*key, len(cell), finals.mean(), float(deviation(finals)), *gap))
+        teachers = block.teacher_returns(row, task)
+        extras = used, teachers.mean() if len(teachers) else nan
+        returns.append((*key, len(cell), finals.mean(), float(deviation(finals)), *gap, *extras))
         frames, values = block.curves(row, task)
         points = zip(frames, values.mean(0), deviation(values), strict=True)
         curves += [(*key, len(cell), *point) for point in points]
@@ -35,8 +40,10 @@ def sheets(study: Study, rankings: Sequence[Ranking]) -> dict[str, str]:
     ]
     estimates = (f"{name}{end}" for name in ("iqm", "p_beats") for end in ("", "_low", "_high"))
     return {
-        "scores.csv": as_csv((*KEYS, "seed", "run", "frames", "episodes", "return"), scores),
-        "returns.csv": as_csv((*KEYS, "runs", "mean", "sd", "gap", "gap_sd"), returns),
+        "scores.csv": as_csv(
+            (*KEYS, "seed", "run", "frames", "episodes", "return", *EXTRAS), scores
+        ),
+        "returns.csv": as_csv((*KEYS, "runs", "mean", "sd", "gap", "gap_sd", *EXTRAS), returns),
         "curves.csv": as_csv((*KEYS, "runs", "frames", "mean", "sd"), curves),
         "ranking.csv": as_csv(
             (*KEYS[:3], "tasks", "runs", "baseline", *estimates), _ranks(rankings)

@@ -11,6 +11,7 @@ import numpy as np
 from unswayed.analysis.curves import Curve, training_curve
 from unswayed.analysis.labels import label_runs
 from unswayed.analysis.records import Record, read_runs
+from unswayed.analysis.setups import DISTILLED
 from unswayed.errors import UnswayedError
 
 ADAPTED_MARK = " (adapted)"
@@ -71,12 +72,27 @@ class Block:
     def training_curves(self, row: str, task: str) -> Curve | None:
         """Returns the same for the episodes of training, or None if a run lacks its train.csv."""
         runs = [score.run for _, score in sorted(self.cells[row, task].items())]
+        if runs[0].setup.kind == DISTILLED:
+            return None  # Its teacher plays in them too, and they are cut short.
         curves = [curve for run in runs if (curve := training_curve(run.folder))]
         return _aligned(curves, runs[0]) if len(curves) == len(runs) else None
 
     def seen_before(self, row: str, task: str) -> bool:
         """Whether any of a cell's runs started from one that had trained on the test condition."""
         return any(own.logged in own.run.seen_before for own in self.cells[row, task].values())
+
+    def teacher_returns(self, row: str, task: str) -> np.ndarray:
+        """Returns the return of each teacher of a cell's runs, where a run has recorded one."""
+        runs = (score.run for score in self.cells.get((row, task), {}).values())
+        return np.array([run.teacher_return for run in runs if run.teacher_return is not None])
+
+    def budgets(self) -> dict[str, dict[str, int]]:
+        """Returns the frames of each kind of run, by task. Plain runs come first."""
+        found: dict[str, dict[str, int]] = defaultdict(dict)
+        for (_, task), cell in self.cells.items():
+            setup = next(iter(cell.values())).run.setup
+            found[setup.kind][task] = setup.settings.frames
+        return dict(sorted(found.items()))
 
     def examples(self) -> dict[str, Score]:
         """Returns one score for each task, from which to read what all of its runs share."""
@@ -134,15 +150,18 @@ class Study:
 
 
 def _refuse_mixed(records: Sequence[Record]) -> None:
-    """Refuses runs of one task and training scenery whose scores cannot be compared."""
-    firsts: dict[tuple[str, str], Record] = {}
+    """Refuses runs of one task and training scenery whose scores cannot be compared.
+
+    Frames mean something else to a student and to a teacher, so each kind has its own budget.
+    """
+    firsts: dict[tuple[str, ...], Record] = {}
     for run in records:
-        first = firsts.setdefault((run.setup.task, run.setup.trained_on), run)
-        differences = [
-            f"{key} is {theirs} in {first.name} and {ours} in {run.name}"
-            for key, ours in run.setup.protocol.items()
-            if (theirs := first.setup.protocol[key]) != ours
-        ]
+        setup, differences = run.setup, []
+        for key, ours in setup.protocol.items():
+            kind = setup.kind if key == "frames" else ""
+            first = firsts.setdefault((key, setup.task, setup.trained_on, kind), run)
+            if (theirs := first.setup.protocol[key]) != ours:
+                differences.append(f"{key} is {theirs} in {first.name} and {ours} in {run.name}")
         if differences:
             raise UnswayedError(
                 f"these runs of {run.setup.task} follow different protocols, so their scores "
