@@ -89,7 +89,7 @@ class DrivingBatch(Envs):
         self._drivers = [Driver(simulator, world, climate) for world in range(simulator.count)]
         frames = spaces.Box(0, 255, (3, size, len(CAMERA_YAWS) * size), np.uint8)
         fps = 1 / (TICK_SECONDS * self._repeat)
-        super().__init__(simulator.count, frames, spaces.Box(-1, 1, (2,)), fps)
+        super().__init__(simulator.count, self._space(frames), spaces.Box(-1, 1, (2,)), fps)
 
     @property
     def displaced(self) -> bool:
@@ -98,15 +98,16 @@ class DrivingBatch(Envs):
 
     def reset(
         self, *, seed: Seeds = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    ) -> tuple[Any, dict[str, Any]]:
+        seeds, displaced = self.to_reset(seed, options), self.displaced
         self._last_user.pop(self.simulator, None)
-        for world, own_seed in self.to_reset(seed, options).items():
+        for world, own_seed in seeds.items():
             self._drivers[world].reset(own_seed)
-        return self._draw(), {}
+        return self._draw(None if displaced else list(seeds)), {}
 
     def step(
         self, actions: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    ) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if self.displaced or any(driver.episode.end for driver in self._drivers):
             raise ResetNeeded("call reset() before the first step and after an episode's end")
         actions = np.asarray(actions, np.float64)
@@ -127,7 +128,7 @@ class DrivingBatch(Envs):
     def state(self) -> list[dict[str, Any]] | None:
         return [driver.state() for driver in self._drivers] if self.simulator.repeatable else None
 
-    def restore(self, state: list[dict[str, Any]]) -> np.ndarray:
+    def restore(self, state: list[dict[str, Any]]) -> Any:
         """Replays the episodes of a `state()`, and returns the frames that were showing."""
         for driver, saved in zip(self._drivers, state, strict=True):
             driver.begin(**saved["start"])
@@ -141,7 +142,15 @@ class DrivingBatch(Envs):
     def close_extras(self, **_: Any) -> None:
         self.simulator.close()
 
-    def _draw(self) -> np.ndarray:
-        frames = self.simulator.draw()
-        self._last_user[self.simulator] = self._token
+    def _space(self, frames: spaces.Box) -> spaces.Space[Any]:
+        """Returns the space of one observation, given that of its frame."""
         return frames
+
+    def _observe(self, changed: Sequence[int]) -> Any:
+        """Returns the observation. Only the `changed` worlds differ from the last one."""
+        return self.simulator.draw()
+
+    def _draw(self, changed: Sequence[int] | None = None) -> Any:
+        observation = self._observe(range(self.num_envs) if changed is None else changed)
+        self._last_user[self.simulator] = self._token
+        return observation

@@ -31,6 +31,8 @@ OUT_OF_SIGHT = 90
 
 
 class Traffic:
+    """`along` and `offsets` hold each car's place on the road, in metres."""
+
     def __init__(self) -> None:
         self._model = _model().__copy__()
         self._data = mujoco.MjData(self._model)
@@ -47,6 +49,10 @@ class Traffic:
     def yaws(self) -> np.ndarray:
         return self._pose[:, 2]
 
+    @property
+    def speeds(self) -> np.ndarray:
+        return np.hypot(self._velocity[:, 0], self._velocity[:, 1])
+
     def reset(self, rng: np.random.Generator, start: float | None = None) -> None:
         mujoco.mj_resetData(self._model, self._data)
         start = rng.uniform(0, road.LENGTH) if start is None else start
@@ -58,7 +64,7 @@ class Traffic:
             if k != lane or abs(s) > 1
         ]
         lanes, slots = np.array([(lane, 0), *rng.permutation(free)[:TRAFFIC]]).T
-        self._along, self._lanes = start + SLOT * slots, road.LANE_CENTRES[lanes]
+        self.along, self._lanes = start + SLOT * slots, road.LANE_CENTRES[lanes]
         self._cruise = rng.uniform(11, 17, CARS)
         self._cruise[0] = TOP_SPEED
         self._put(np.arange(CARS), speed=0)
@@ -78,25 +84,25 @@ class Traffic:
         for _ in range(SUBSTEPS):
             mujoco.mj_step(self._model, self._data)
             impulse += float(np.hypot(*self._data.qfrc_constraint[:2])) * TICK_SECONDS / SUBSTEPS
-        self._along, self._offsets, directions = road.project(self.points, self._along)
-        self._lanes[0] = road.nearest_lane(self._offsets[:1])[0]
+        self.along, self.offsets, directions = road.project(self.points, self.along)
+        self._lanes[0] = road.nearest_lane(self.offsets[:1])[0]
         self._recycle()
         speed = (complex(*self._velocity[0, :2]) / directions[0]).real
-        offset = self._offsets[0]
+        offset = self.offsets[0]
         off_road = bool(abs(offset) > road.HALF_WIDTH)
         return Tick(float(speed), float(abs(offset - self._lanes[0])), impulse, off_road, False)
 
     def follow_lanes(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns each car's steer and pedal, to pursue its lane and keep a safe gap."""
-        speed = np.hypot(self._velocity[:, 0], self._velocity[:, 1])
-        aim, _ = road.locate(self._along + 6 + 0.5 * speed, self._lanes)
+        speed = self.speeds
+        aim, _ = road.locate(self.along + 6 + 0.5 * speed, self._lanes)
         ahead = (aim - self.points) * np.exp(-1j * self.yaws)
         curvature = 2 * ahead.imag / np.abs(ahead) ** 2
-        gaps = self._along - self._along[:, None]
-        blocking = (gaps > 0) & (np.abs(self._offsets - self._offsets[:, None]) < 2.5)
+        gaps = self.along - self.along[:, None]
+        blocking = (gaps > 0) & (np.abs(self.offsets - self.offsets[:, None]) < 2.5)
         safe = np.where(blocking, 0.6 * speed + 0.5 * (gaps - 10), np.inf).min(1)
         pedal = np.minimum(self._cruise, safe) - speed
-        return np.clip(-curvature / _full_lock(speed), -1, 1), np.clip(pedal / 2, -1, 1)
+        return np.clip(-curvature / full_lock(speed), -1, 1), np.clip(pedal / 2, -1, 1)
 
     def _drive(self, steer: np.ndarray, pedal: np.ndarray) -> None:
         heading, velocity = np.exp(1j * self.yaws), self._velocity
@@ -106,28 +112,28 @@ class Traffic:
         speed = _towards_zero(speed, (BRAKES * np.maximum(-pedal, 0) + 0.1) * TICK_SECONDS)
         moving = (speed + 1j * _towards_zero(slip, GRIP * TICK_SECONDS)) * heading
         most = GRIP / np.maximum(np.abs(speed), 1)
-        turning = np.clip(-steer * _full_lock(np.abs(speed)) * speed, -most, most)
+        turning = np.clip(-steer * full_lock(np.abs(speed)) * speed, -most, most)
         velocity[:, 0], velocity[:, 1] = moving.real, moving.imag
         velocity[:, 2] += 0.6 * (turning - velocity[:, 2])
 
     def _recycle(self) -> None:
         """Moves cars that are far behind to far ahead, and the reverse, once there is room."""
-        lead = self._along - self._along[0]
+        lead = self.along - self.along[0]
         for car in np.flatnonzero(np.abs(lead) > OUT_OF_SIGHT):
-            along = self._along[0] - np.sign(lead[car]) * (OUT_OF_SIGHT - 5)
-            same_lane = np.abs(self._offsets - self._lanes[car]) < 2.5
-            if not (same_lane & (np.abs(self._along - along) < 2 * SLOT)).any():
-                self._along[car] = along
+            along = self.along[0] - np.sign(lead[car]) * (OUT_OF_SIGHT - 5)
+            same_lane = np.abs(self.offsets - self._lanes[car]) < 2.5
+            if not (same_lane & (np.abs(self.along - along) < 2 * SLOT)).any():
+                self.along[car] = along
                 self._put(np.array([car]), self._cruise[car])
 
     def _put(self, cars: np.ndarray, speed: float) -> None:
-        points, directions = road.locate(self._along[cars], self._lanes[cars])
+        points, directions = road.locate(self.along[cars], self._lanes[cars])
         self._pose[cars] = np.column_stack([points.real, points.imag, np.angle(directions)])
         self._velocity[cars] = speed * np.column_stack([directions.real, directions.imag, 0 * cars])
-        self._offsets = road.project(self.points, self._along)[1]
+        self.offsets = road.project(self.points, self.along)[1]
 
 
-def _full_lock(speed: np.ndarray) -> np.ndarray:
+def full_lock(speed: np.ndarray | float) -> np.ndarray | float:
     """Returns the path's curvature at a steer of 1. As in CARLA, the wheels turn less at speed."""
     return 0.5 / (1 + speed / 4) / WHEELBASE
 
