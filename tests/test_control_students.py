@@ -8,7 +8,7 @@ from PIL import Image
 
 from unswayed import UnswayedError
 from unswayed.envs.conditions import Conditions
-from unswayed.envs.control.variation import Chances
+from unswayed.envs.drawing.variation import Chances
 from unswayed.envs.families import settings_for
 from unswayed.envs.parts import STATE, Part
 from unswayed.scenery.backgrounds import CHANGES

@@ -11,9 +11,9 @@ import unswayed
 from unswayed import UnswayedError
 from unswayed.envs.control.batch import ControlBatch
 from unswayed.envs.control.instance import TaskInstance
-from unswayed.envs.control.scene import Scene
+from unswayed.envs.control.scene import TaskScene
 from unswayed.envs.control.tasks import TASKS, suite
-from unswayed.envs.control.variation import Variation
+from unswayed.envs.drawing.variation import Variation
 from unswayed.scenery.backgrounds import CHANGES, Background
 
 DOMAINS = [f"dmc/{domain}-{task}" for domain, task in dict(reversed(suite.ALL_TASKS)).items()]
@@ -124,7 +124,7 @@ def test_the_camera_keeps_the_subject_in_view_and_stays_above_the_floor(env_id):
     task = chase_in_mujoco.TASK if env_id == "demo/chase" else TASKS[env_id]
     instance = TaskInstance(task, 1, None)
     model, data = instance.world
-    scene = Scene(model, task, 84, True, ["camera"])
+    scene = TaskScene(model, task, 84, True, ["camera"])
     half_width = np.tan(np.radians(scene.model.cam_fovy[0]) / 2)
     is_subject = ~np.isin(scene.model.geom_type, (0, 1))  # Planes and terrain.
 

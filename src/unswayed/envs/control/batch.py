@@ -10,7 +10,7 @@ from gymnasium.error import ResetNeeded
 from unswayed.envs.control.chase import DEMOS
 from unswayed.envs.control.instance import TaskInstance
 from unswayed.envs.control.task import Task
-from unswayed.envs.control.variation import NO_CHANCES, Chances
+from unswayed.envs.drawing.variation import NO_CHANCES, Chances
 from unswayed.envs.parts import MASK_ENDING, ONLY_CAMERA, STATE
 from unswayed.envs.protocol import Envs, Seeds
 from unswayed.errors import UnswayedError, need, unknown

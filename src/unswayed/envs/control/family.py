@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from unswayed.envs.control.batch import ControlBatch, StateBatch, find_task
-from unswayed.envs.control.variation import NO_CHANCES, Chances
+from unswayed.envs.drawing.variation import NO_CHANCES, Chances
 from unswayed.envs.family import BackgroundFamily, Seen
 from unswayed.envs.single import SingleEnv
 

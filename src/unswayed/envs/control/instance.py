@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from unswayed.envs.control.task import Task
-from unswayed.envs.control.variation import NO_CHANCES, Chances, Variation
+from unswayed.envs.drawing.variation import NO_CHANCES, Chances, Variation
 from unswayed.scenery.backgrounds import EpisodeBackground
 
 

@@ -1,13 +1,13 @@
 """Draws several copies of a MuJoCo task at once."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import mujoco
 import numpy as np
 
 from unswayed.envs.control.instance import TaskInstance
-from unswayed.envs.control.scene import Scene
-from unswayed.envs.tracing import Fields, RayTracer
+from unswayed.envs.drawing.renderer import Renderer
+from unswayed.envs.drawing.scene import Scene
 
 
 class MujocoCamera:
@@ -49,52 +49,6 @@ class MujocoCamera:
         (picture,), (mask,) = renderer.draw()
         return picture, mask
 
-    def _renderer(self, instances: Sequence[TaskInstance]) -> "Renderer":
+    def _renderer(self, instances: Sequence[TaskInstance]) -> Renderer:
         scene = self._scene_of(instances[0].world[0])
         return Renderer(instances, scene, self._size, self._device)
-
-
-class Renderer:
-    """Draws worlds that share shapes and terrain. Each has its own poses, sizes and colours."""
-
-    def __init__(
-        self, instances: Sequence[TaskInstance], scene: Scene, size: int, device: str
-    ) -> None:
-        self._instances, self._scene = instances, scene
-        self._looks = looks = [self._look(each) for each in instances]
-        self._tracer = RayTracer(
-            scene.model,
-            [pose | look for pose, look in zip(self._poses(), looks, strict=True)],
-            ("geom_size", *looks[0]),
-            size,
-            device,
-            render_depth=False,
-            render_seg=True,
-            render_skybox=not scene.composited,
-        )
-
-    def refresh(self, changed: Iterable[int]) -> None:
-        """Uploads the colours and lights that a reset of these worlds may have changed."""
-        for index in changed:
-            self._looks[index] = self._look(self._instances[index])
-        self._tracer.upload(self._looks)
-
-    def turn_to(self, instances: Sequence[TaskInstance]) -> None:
-        """Draws as many other worlds from now on."""
-        self._instances = instances
-        self.refresh(range(len(instances)))
-
-    def draw(self) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Returns RGB pictures (worlds, size, size, 3), and masks of where a background shows."""
-        self._tracer.upload(self._poses())
-        pictures = self._tracer.trace()[:, 0]
-        worlds = zip(self._tracer.shapes()[:, 0], self._instances, strict=True)
-        return pictures, [
-            self._scene.replaceable(shapes, each.variation) for shapes, each in worlds
-        ]
-
-    def _look(self, instance: TaskInstance) -> Fields:
-        return self._scene.looks(instance.world[0], instance.variation)
-
-    def _poses(self) -> list[Fields]:
-        return [self._scene.poses(*each.world, each.variation) for each in self._instances]

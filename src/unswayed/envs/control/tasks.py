@@ -71,9 +71,9 @@ class MujocoTask(Task):
     ) -> Camera:
         # Warp is slow to import, and envs that draw nothing do without it.
         from unswayed.envs.control.rendering import MujocoCamera
-        from unswayed.envs.control.scene import Scene
+        from unswayed.envs.control.scene import TaskScene
 
-        scene_of = partial(Scene, task=self, size=size, composited=composited, changes=changes)
+        scene_of = partial(TaskScene, task=self, size=size, composited=composited, changes=changes)
         return MujocoCamera(instances, scene_of, size, device)
 
 

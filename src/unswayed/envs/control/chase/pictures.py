@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from unswayed.envs.control.instance import TaskInstance
-from unswayed.envs.control.variation import Variation
+from unswayed.envs.drawing.variation import Variation
 
 F = np.float32
 EYE, DEGREES_OF_VIEW = np.array([0, 0, 12.0]), 11.42

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from unswayed.envs.drawing.tracing import Fields, RayTracer
 from unswayed.envs.driving.highway import road, scene, sky
 from unswayed.envs.driving.highway.follower import follow, read_situation
 from unswayed.envs.driving.highway.traffic import Traffic
 from unswayed.envs.driving.simulator import CAMERA_YAWS, SPOTS, Place, Tick, VehicleControl
 from unswayed.envs.driving.weather import Weather
-from unswayed.envs.tracing import Fields, RayTracer
 
 
 class World:

@@ -5,6 +5,7 @@ from functools import cache
 import mujoco
 import numpy as np
 
+from unswayed.envs.drawing.tracing import Fields
 from unswayed.envs.driving.highway import road
 from unswayed.envs.driving.highway.landscape import landscape, texture
 from unswayed.envs.driving.highway.traffic import Traffic
@@ -15,7 +16,6 @@ from unswayed.envs.driving.simulator import (
     FIELD_OF_VIEW,
     TRAFFIC,
 )
-from unswayed.envs.tracing import Fields
 
 # A car's boxes, as centre and half-size in units of its own half-size: body, windows, roof, axles.
 CAR = np.array(

@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
+from unswayed.envs.drawing.tracing import Fields
 from unswayed.envs.driving.simulator import CAMERA_YAWS, FIELD_OF_VIEW
 from unswayed.envs.driving.weather import Weather
-from unswayed.envs.tracing import Fields
 
 # Each has a clear noon, an overcast one and a clear sunset.
 SUNLIGHT = np.array([(0.72, 0.69, 0.62), (0.06, 0.06, 0.06), (0.85, 0.45, 0.2)])
