@@ -86,6 +86,19 @@ def test_an_env_of_ones_own_is_opened_only_when_named(tmp_path):
     assert found.maps["ppo"]["none"].min() > 0  # The likeliest button would seldom change.
 
 
+def press_the_lit_side(frame):
+    return 3 if frame[5, 2, 0] == 255 else 4
+
+
+def test_a_student_is_opened_without_its_teachers_code(tmp_path):
+    trained("probes:TwoButtons", tmp_path, teacher=press_the_lit_side)
+    (run,) = Study.of([tmp_path]).runs
+    assert (run.used, run.teacher_return) == (("teacher",), 5)
+    found = inspected(tmp_path, "probes:TwoButtons")
+    assert not found.skipped
+    assert np.median(found.maps["distilled [teacher]"]["none"]) > 0  # Its chances move.
+
+
 def test_episodes_give_the_same_states_in_turn_as_at_once():
     played = []
     for envs in None, 3, 8:

@@ -72,12 +72,12 @@ def test_the_settings_mark_a_run_that_has_no_status(tmp_path, settings, label):
 
 
 def test_students_of_one_teachers_seeds_share_a_row(tmp_path):
-    teachers = ["/runs/ppo-seed0", "/runs/ppo-seed1/policy.safetensors", "/runs/sac-seed2"]
+    teachers = ["/runs/ppo-seed0", "/runs/ppo-seed1/policy.safetensors", "/runs/a/teacher"]
     for seed, teacher in enumerate(teachers):
         add(tmp_path / str(seed), STUDENT | {"teacher": teacher, "seed": seed})
     assert rows(tmp_path) == {
         "distilled, teacher=ppo [teacher]": ["0", "1"],
-        "distilled, teacher=sac [teacher]": ["2"],
+        "distilled, teacher=a/teacher [teacher]": ["2"],
     }
 
 
@@ -119,13 +119,30 @@ def test_every_table_and_figure_has_the_mark_and_says_what_it_means(tmp_path, ca
         assert text.count(written(NOTE)) == 1
     for file in figures:
         assert MARKED in ElementTree.parse(file).getroot().itertext()
-    assert (out / "index.html").read_text("utf-8").count("Brackets say") == 6 + 4
+    assert (out / "index.html").read_text("utf-8").count("Brackets mark") == 6 + 4
     for name in "curves", "ranking":
         assert MARKED in (out / f"{name}.csv").read_text("utf-8")
     for name, taught in ("scores", "950"), ("returns", "955"):
         with (out / f"{name}.csv").open() as file:
             lines = [(x["method"], x["used"], x["teacher_return"]) for x in csv.DictReader(file)]
         assert {("sac", "", ""), (MARKED, "state masks teacher", taught)} <= set(lines)
+
+
+def test_teachers_that_stopped_early_count_once_they_are_finished(tmp_path):
+    for seed, returns in enumerate([[100, 900], [100, 300, 500, 700], [100, 200]]):
+        settings = {"preset": "teacher", "frames": 1000 * len(returns), "seed": seed}
+        run = write_run(tmp_path / str(seed), settings, {"simple": np.array(returns)[:, None]})
+        config = run.config()
+        run.write_config(
+            replace(config, settings=config.settings.model_copy(update={"frames": 9000}))
+        )
+        run.write_status(replace(run.status(), finished=seed < 2))
+    study = Study.of([tmp_path])
+    assert study.left_out == {"2": "unfinished: last evaluated at 2,000 of 9,000 frames"}
+    frames, returns = study.blocks[0].curves("state-sac [state]", "demo/chase")
+    assert frames.tolist() == [1000, 2000, 3000, 4000]
+    assert returns.tolist() == [[100, 900, 900, 900], [100, 300, 500, 700]]
+    assert "stops early" in returns_table(study.blocks[0]).note
 
 
 def test_a_table_with_no_mark_has_no_footnote(tmp_path):

@@ -40,7 +40,7 @@ def evaluation_curves(
     if not log or not len(log.frames):
         raise UnswayedError("unfinished: not evaluated yet")
     s, curves = setup.settings, {}
-    if (last := log.frames.max()) < s.frames:
+    if (last := log.frames.max()) < s.frames and not (s.stop_early and status.finished):
         raise UnswayedError(f"unfinished: last evaluated at {last:,.0f} of {s.frames:,} frames")
     for name in setup.conditions:
         own = log.conditions == name

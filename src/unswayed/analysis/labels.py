@@ -92,6 +92,7 @@ def _labels(rows: Sequence[Row], setups: Sequence[Setup]) -> dict[Row, str]:
     for key, value in (change for row in rows for change in row.changes):
         if isinstance(value, str) and "/" in value:
             paths[key].add(value)
+    paths["teacher"].add("teacher")  # Every student has such a folder, so its parent is shown too.
 
     def label(row: Row) -> str:
         method, is_student = shown(row.method, methods), row.kind == DISTILLED

@@ -8,8 +8,8 @@ from unswayed.settings.fields import Settings
 
 KINDS = ("state", "masks", "teacher")
 NOTE = (
-    " Brackets say what training used beyond pixels and reward: the simulator's state, masks of "
-    "the background, or a teacher. The papers' methods use none of these."
+    " Brackets mark training that used the simulator's state, masks or a teacher, which the "
+    "papers' methods do not."
 )
 _MARK = re.compile(rf" \[({'|'.join(KINDS)})[a-z, ]*\]")
 

@@ -21,6 +21,7 @@ SPREAD = "Mean ± standard deviation over runs, and their number."
 ADAPTED = " An adapted row goes on learning during each episode, so it is not zero-shot."
 TEACHER = "its teacher"
 TAUGHT = " A teacher is scored in the scenery of training, and its frames are not counted."
+STOPPED = " A run that stops early may have used fewer frames, and keeps its best policy."
 SEEN_BEFORE = ", seen before"
 ABSENT = Cell("-")
 
@@ -59,6 +60,8 @@ def returns_table(block: Block) -> Table:
     note = f"Return at the final checkpoint. {SPREAD} The highest measured mean is bold."
     note += ADAPTED if any(row.endswith(ADAPTED_MARK) for row in block.rows) else ""
     note += TAUGHT if has_teacher else ""
+    runs = (score.run for cell in block.cells.values() for score in cell.values())
+    note += STOPPED if any(run.setup.settings.stop_early for run in runs) else ""
     note = " ".join([note + _about_rows(block), *dict.fromkeys(p.source for p in published)])
     return Table(file_name("returns", block), block.title, note, lines)
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
 
+from unswayed.learners.dagger import DAgger
 from unswayed.learners.ppo import PPO
 from unswayed.nn.observations import Observation
 from unswayed.policies.forward import forward_pass
@@ -22,7 +23,8 @@ def action_map(policy: Policy, state: Observation) -> np.ndarray:
     learner, camera = policy.learner, next(iter(policy.spec.cameras))
 
     def decide(observation: Observation) -> Any:
-        if isinstance(learner, PPO) and policy.spec.discrete:  # The likeliest would seldom change.
+        # The likeliest choice would seldom change.
+        if isinstance(learner, PPO | DAgger) and policy.spec.discrete:
             return learner.policy(learner.latent(observation), observation)[0].exp()
         return learner.act(observation, deterministic=True)
 

@@ -173,5 +173,7 @@ def _aligned(curves: Sequence[Curve], run: Record) -> Curve:
     """Interpolates the curves at shared frames, since runs are evaluated a few frames apart."""
     budget = run.setup.settings.frames
     curves = [(np.minimum(frames, budget), returns) for frames, returns in curves]
-    frames = np.unique(min((frames for frames, _ in curves), key=len))
+    # A run that stopped early keeps its last return while the others go on.
+    choose = max if run.setup.settings.stop_early else min
+    frames = np.unique(choose((frames for frames, _ in curves), key=len))
     return frames, np.array([np.interp(frames, *curve) for curve in curves])
