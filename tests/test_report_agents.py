@@ -90,6 +90,7 @@ def press_the_lit_side(frame):
     return 3 if frame[5, 2, 0] == 255 else 4
 
 
+@pytest.mark.slow
 def test_a_student_is_opened_without_its_teachers_code(tmp_path):
     trained("probes:TwoButtons", tmp_path, teacher=press_the_lit_side)
     (run,) = Study.of([tmp_path]).runs
