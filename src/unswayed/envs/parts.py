@@ -70,6 +70,12 @@ class Part:
         return choices * int(np.prod(self.shape))
 
 
+def mask_space(size: Iterable[int]) -> spaces.Box:
+    """Returns the space of a camera's mask, given the camera's height and width."""
+    booleans: Any = np.bool_  # A Box takes them, though Gymnasium's annotations do not.
+    return spaces.Box(0, 1, tuple(size), booleans)
+
+
 def leaves(nest: Any, bare: str = ONLY_CAMERA, path: str = "") -> dict[str, Any]:
     """Returns the parts of a space or an observation, by names such as `arm/joints`."""
     if not isinstance(nest, Mapping | tuple | spaces.Tuple):

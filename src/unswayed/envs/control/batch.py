@@ -11,7 +11,7 @@ from unswayed.envs.control.chase import DEMOS
 from unswayed.envs.control.instance import TaskInstance
 from unswayed.envs.control.task import Task
 from unswayed.envs.drawing.variation import NO_CHANCES, Chances
-from unswayed.envs.parts import MASK_ENDING, ONLY_CAMERA, STATE
+from unswayed.envs.parts import MASK_ENDING, ONLY_CAMERA, STATE, mask_space
 from unswayed.envs.protocol import Envs, Seeds
 from unswayed.errors import UnswayedError, need, unknown
 from unswayed.scenery.backgrounds import Background
@@ -133,7 +133,7 @@ class ControlBatch(TaskBatch):
         self._masks = np.zeros((count, size, size), bool)
 
         pixels = spaces.Box(0, 255, (3, size, size), np.uint8)
-        mask = spaces.Box(0, 1, (size, size), np.bool_)
+        mask = mask_space((size, size))
         parts = with_extras(pixels, mask if masks else None, self._states and self._states.space)
         super().__init__(task, instances, spaces.Dict(parts) if for_student else pixels)
 

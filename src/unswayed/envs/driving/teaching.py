@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from unswayed.envs.driving.batch import DrivingBatch
 from unswayed.envs.driving.weather import Climate
-from unswayed.envs.parts import MASK_ENDING, ONLY_CAMERA, STATE
+from unswayed.envs.parts import MASK_ENDING, ONLY_CAMERA, STATE, mask_space
 
 if TYPE_CHECKING:
     from unswayed.envs.driving.highway import Highway
@@ -39,7 +39,7 @@ class HighwayBatch(DrivingBatch):
     def _space(self, frames: spaces.Box) -> spaces.Space[Any]:
         parts = {
             ONLY_CAMERA: frames,
-            SKY: spaces.Box(0, 1, frames.shape[1:], np.bool_),
+            SKY: mask_space(frames.shape[1:]),
             STATE: spaces.Box(-np.inf, np.inf, self.simulator.situations().shape[1:], np.float32),
         }
         return spaces.Dict({name: parts[name] for name in self._names}) if self._names else frames
