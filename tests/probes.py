@@ -24,6 +24,8 @@ TINY = {
     "sac": {"hidden_size": 32},
     "td3": {"hidden_size": 32, "noise": 0.3},
     "ppo": {"hidden_sizes": (32,), "rollout_steps": 32, "epochs": 2},
+    "state_sac": {"hidden_size": 32},
+    "dagger": {"hidden_size": 32, "handover_steps": 50, "teacher_frames": 2600},
     "spd": {"hidden_size": 32},
     "soda": {"hidden_size": 16, "batch_size": 24},
     "pad": {"hidden_size": 32, "adaptation_views": 4},
@@ -172,6 +174,32 @@ class WithJoints(gym.ObservationWrapper):
 
     def observation(self, frame):
         return {"wrist.cam": frame, "joints": np.float32([self.env.side])}
+
+
+class Simulated(gym.Wrapper):
+    """Beacon as a simulator gives it: with the light's true side, and a mask of all else."""
+
+    def __init__(self, dark=False, buttons=False, masks=True):
+        super().__init__(TwoButtons(dark) if buttons else Beacon(dark))
+        parts = {"camera": self.observation_space, "side": gym.spaces.Box(-1, 1, (1,))}
+        self.observation_space, self.masks = gym.spaces.Dict(parts), masks
+
+    def reset(self, *, seed=None, options=None):
+        return self.show(self.env.reset(seed=seed)[0])
+
+    def step(self, action):
+        frame, *outcome, _ = self.env.step(action)
+        observation, info = self.show(frame)
+        return observation, *outcome, info
+
+    def show(self, frame):
+        info = {"background_mask": frame[..., 0] < 255} if self.masks else {}
+        return {"camera": frame, "side": np.float32([self.unwrapped.side])}, info
+
+
+def follow_the_side(observation):
+    """A perfect teacher for `Simulated`."""
+    return observation["side"]
 
 
 def write_video(path, frames, codec="libx264"):

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from probes import Beacon, TwoButtons, WithJoints, tiny_agent
+from probes import Beacon, Simulated, TwoButtons, WithJoints, tiny_agent
 
 from unswayed.checking.agreement import check_agreement, disagreement
 from unswayed.engine.graphs import TapedCall
@@ -33,6 +33,8 @@ class Scheduled(Objective):
         (WithJoints, {"spd": {"schedule": "alternating", "horizon": 2}}),
         (Beacon, {"method": "soda", "learner": "td3", "engine": {"precision": "bfloat16"}}),
         (TwoButtons, {"method": "drac"}),
+        (Simulated, {"teacher": "state"}),
+        (Simulated, {"preset": "teacher"}),
         (Beacon, {"method": Scheduled, "engine": FLOAT32}),
     ],
 )

@@ -5,10 +5,19 @@ but hide those copies. So each configuration runs on both.
 """
 
 from contextlib import nullcontext
+from functools import partial
 
 import pytest
 import torch
-from probes import VARIANTS, Beacon, TwoButtons, WithJoints, ready_to_update
+from probes import (
+    VARIANTS,
+    Beacon,
+    Simulated,
+    TwoButtons,
+    WithJoints,
+    follow_the_side,
+    ready_to_update,
+)
 from test_augmentations import KINDS
 from test_own_code import SLOW, WIDE, objective
 from torch._subclasses.fake_tensor import FakeTensorMode
@@ -28,6 +37,9 @@ CONFIGURATIONS = {
     **{kind: (Beacon, {"method": "rad", "augmentation": kind}) for kind in KINDS},
     "readings": (WithJoints, {"encoder": {"centre_radius": 2}, "spd": {"horizon": 2}}),
     "impala": (TwoButtons, {"method": "drac", "encoder": {"kind": "impala", "average_pool": True}}),
+    "student": (Simulated, {"teacher": follow_the_side, "dagger": {"state": True}}),
+    "student-without-masks": (partial(Simulated, masks=False), {"teacher": follow_the_side}),
+    "teacher": (Simulated, {"preset": "teacher"}),
     "examples": (Beacon, {"method": SLOW, "encoder": {"kind": WIDE}}),
 }
 
@@ -81,6 +93,8 @@ def rehearse(env, settings, device, monkeypatch):
                 type(agent.networks.method),
             )
         vars(networks._overlays).update(overlays)
+        networks._overlays.scenery = lambda size: overlays["pictures"]
+        networks.learner.exploration_state(agent.settings.batch_size)
         engine = networks.engine(networks.stages(), plan)
         with Capturing():
             engine._run_stages(variant, inputs)

@@ -391,6 +391,8 @@ class Agent:
             self._adapts = bool(self.networks.method.adaptation())
         if saved:
             return
+        if s.teacher:
+            self.trainer  # noqa: B018 (It refuses a teacher that does not fit.)
         if s.start_from:
             self.conditions.memory += warm_start(self.networks, s)
         for condition in self.conditions.unseen if s.eval_episodes else ():

@@ -23,6 +23,14 @@ def floats(values: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(np.array(values, np.float32, order="C"))
 
 
+def stored(spec: Spec) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
+    """Returns the shape and the type in which each part of one frame is kept."""
+    pictures = {name: (3, *size) for name, size in spec.cameras.items()}
+    pictures |= {mask: (4, *spec.cameras[name]) for mask, name in spec.cutouts.items()}
+    vectors = {name: ((length,), torch.float32) for name, length in spec.vectors.items()}
+    return {name: (shape, torch.uint8) for name, shape in pictures.items()} | vectors
+
+
 class BatchSource(Protocol):
     """Where the minibatches of updates come from."""
 
@@ -52,10 +60,7 @@ class Buffer(BatchSource):
     ) -> None:
         self._stack, self._length = spec.frame_stack, slots[0]
         self._rng = np.random.default_rng(seed)
-        shapes = {name: ((3, *size), torch.uint8) for name, size in spec.cameras.items()}
-        shapes |= {n: ((4, *spec.cameras[of]), torch.uint8) for n, of in spec.cutouts.items()}
-        self._stacked = set(shapes)
-        shapes |= {name: ((length,), torch.float32) for name, length in spec.vectors.items()}
+        shapes, self._stacked = stored(spec), {*spec.cameras, *spec.cutouts}
         numbers = {"action": (spec.action_size,), "reward": (), **more_columns}
         columns: dict[str, np.dtype[Any]] = {
             **{name: np.dtype((np.float32, shape)) for name, shape in numbers.items()},

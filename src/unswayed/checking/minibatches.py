@@ -3,6 +3,7 @@
 import torch
 import torch.nn.functional as F
 
+from unswayed.buffers.base import stored
 from unswayed.engine.engine import Sampler
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Moment, Transitions
@@ -17,6 +18,7 @@ class MadeUp:
 
     def __init__(self, spec: Spec, batch_size: int, learner: Learner, plan: Plan) -> None:
         self._spec, self._batch_size, self._device = spec, batch_size, plan.device
+        learner.exploration_state(batch_size)
         self._explore = forward_pass(learner.explore, spec, plan)
         self._generator = torch.Generator().manual_seed(0)
         self._acting = RandomStream(plan.device, seed=0)
@@ -37,10 +39,10 @@ class MadeUp:
         with self._acting.in_use():
             acted = {k: torch.from_numpy(v) for k, v in self._explore(observations["now"]).items()}
         action, ones = acted.pop("action"), torch.ones(size)
-        pictures = observations["now"][next(iter(self._spec.cameras))]
-        reward = action[:, 0] + pictures[:, 0, 0, 0].cpu() / 255
+        first = observations["now"][next(iter(self._spec.cameras or self._spec.vectors))]
+        reward = action[:, 0] + first.flatten(1)[:, 0].cpu() / 255
         steps = max([1, *(moment for moment in moments if isinstance(moment, int))])
-        recorded = acted | {"advantage": reward, "return": reward}
+        recorded = acted | {"advantage": reward, "return": reward, "label": action.roll(1, 0)}
         recorded |= {"actions": action.repeat(steps, 1, 1), "taken": ones.repeat(steps, 1)}
         return Transitions(observations, action, reward, 0.9 * ones, ones, recorded)
 
@@ -50,7 +52,9 @@ class MadeUp:
             name: torch.randn(size, length, generator=generator)
             for name, length in spec.vectors.items()
         }
-        for name, sides in spec.cameras.items():
-            blocks = torch.randint(256, (size, 3 * spec.frame_stack, 5, 5), generator=generator)
-            observation[name] = F.interpolate(blocks.float().to(self._device), sides).byte()
+        for name, ((channels, *sides), _) in stored(spec).items():
+            if sides:
+                shape = size, channels * spec.frame_stack, 5, 5
+                blocks = torch.randint(256, shape, generator=generator)
+                observation[name] = F.interpolate(blocks.float().to(self._device), sides).byte()
         return observation

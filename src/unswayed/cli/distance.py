@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import tyro
 from rich import box
@@ -12,11 +13,13 @@ from rich.text import Text
 
 from unswayed.agent import Agent
 from unswayed.analysis.latent_distance import latent_distances
+from unswayed.analysis.marks import footnote, mark, used_by
 from unswayed.cli.flags import JsonFlag, server
 from unswayed.envs.driving import open_simulator
 from unswayed.envs.driving.family import Driving
 from unswayed.envs.driving.weather import TRAINING_WEATHER, Climate
 from unswayed.errors import UnswayedError
+from unswayed.runs.folder import RunFolder
 
 MOST_SCENERIES = 1000
 
@@ -65,26 +68,29 @@ def distance(
     with closing(open_simulator(s.env, 1, size, "cpu", s.carla)) as simulator:
         found = latent_distances(agents, simulator, climate, sceneries)
     unit = [run.resolve() for run in runs].index(chosen)
-    rows = [
+    rows: list[dict[str, Any]] = [
         {
             "run": str(run),
+            "used": used_by(agent.settings, RunFolder(run).status()),
             "place": place,
             "distance": own.raw,
             "normalised": own.over(distances[unit].raw),
             "to_between_states": own.over(own.between_states),
         }
         for place, distances in found.items()
-        for run, own in zip(runs, distances, strict=True)
+        for run, agent, own in zip(runs, agents, distances, strict=True)
     ]
     if as_json:
         print(json.dumps({"env": s.env, "weather": weather, "sceneries": sceneries, "rows": rows}))
         return
     table = Table("place", "run", "distance", "normalised", "/ between states", box=box.SIMPLE_HEAD)
     table.columns[1].overflow = "fold"
-    for row in rows:
-        run_name, place_name, *figures = row.values()
+    labels = [row["run"] + mark(row["used"]) for row in rows]
+    for label, row in zip(labels, rows, strict=True):
+        _, _, place_name, *figures = row.values()
         shown = ("collapsed" if figure is None else f"{figure:.2f}" for figure in figures)
-        table.add_row(str(place_name), Text(str(run_name)), *shown)
+        table.add_row(str(place_name), Text(label), *shown)
+    table.caption = footnote(labels).strip()
     Console().print(table)
 
 

@@ -154,8 +154,11 @@ def default_folder(s: Settings) -> Path:
 
 def _short_name(teacher: str) -> str:
     """Returns the name of a teacher's file or run, and not one that every run has."""
-    usual = (FILE_NAME, POLICY_NAME, RunFolder(Path()).teacher.name)
-    return next((part for part in reversed(Path(teacher).parts) if part not in usual), teacher)
+    path = Path(teacher)
+    path = path.parent if path.name in (FILE_NAME, POLICY_NAME) else path
+    return (
+        f"{path.parent.name}-{path.name}" if path == RunFolder(path.parent).teacher else path.name
+    )
 
 
 def print_returns(agent: "Agent", folder: RunFolder) -> None:

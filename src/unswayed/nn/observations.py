@@ -47,8 +47,8 @@ class Spec:
     def __post_init__(self) -> None:
         plain = {n: Part("image", [3, *size], "uint8", "first") for n, size in self.cameras.items()}
         plain |= {n: Part("vector", [length], "float32") for n, length in self.vectors.items()}
-        for name, default in plain.items():
-            given: Any = self.inputs.get(name, default)
+        for name in {**self.inputs, **plain}:
+            given: Any = self.inputs.get(name) or plain[name]
             self.inputs[name] = Part(**given) if isinstance(given, Mapping) else given
         for group in (POLICY, CRITIC):
             self.groups.setdefault(group, list(plain))

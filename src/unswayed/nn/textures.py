@@ -1,5 +1,7 @@
 """Generated pictures, which need no download and share nothing with any test."""
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -10,6 +12,7 @@ COUNT = 1024
 OCTAVES = (2, 4, 8, 16, 32)
 
 
+@lru_cache(maxsize=2)
 def textures(size: int) -> Tensor:
     """Returns pictures of overlapping coloured clouds, as bytes (COUNT, 3, size, size)."""
     generator = torch.Generator().manual_seed(0)
@@ -31,6 +34,7 @@ def textures(size: int) -> Tensor:
     return torch.cat([pictures(64) for _ in range(COUNT // 64)])
 
 
+@lru_cache(maxsize=2)
 def heaps(size: int) -> Tensor:
     """Returns heaps of discs, boxes and strokes of all sizes, as bytes (COUNT, 3, size, size).
 
@@ -57,5 +61,5 @@ def heaps(size: int) -> Tensor:
             else:
                 ends = (x0, y0, x1, y1) if kind == 2 else (x0, y1, x1, y0)
                 draw.line(ends, fill, 1 + width * side // 64)
-        picture[:] = image.reduce(2)
+        picture[:] = np.asarray(image.reduce(2))
     return torch.from_numpy(pictures).permute(0, 3, 1, 2)

@@ -83,6 +83,11 @@ class ForeignPolicy:
             outputs = self._model.run(observations, began, space)
         return checked_actions(self.name, outputs, space)
 
+    @property
+    def sees_our_frames(self) -> bool:
+        """Whether `act` has given it the batch's frames, and not only the env's own observation."""
+        return self._feeder.reads_batch
+
     def state(self) -> dict[str, Any]:
         """Returns its frame stacks and its recurrent state, as tensors and JSON values."""
         return {"stacks": self._feeder.state(), "memory": self._model.state()}

@@ -65,6 +65,10 @@ class Feeder:
         self._fits: dict[str, tuple[Source, Layout]] = {}
         self._stacks: dict[str, np.ndarray] = {}
 
+    @property
+    def reads_batch(self) -> bool:
+        return any(not is_own for (is_own, _), _ in self._fits.values())
+
     def fit(self, envs: Envs, own: list[Any] | None, raw: Any) -> None:
         """Finds the part that each input takes, and how. It refuses what does not fit."""
         parts = {n: p for n, p in envs.parts.items() if n != STATE and not n.endswith(MASK_ENDING)}

@@ -1,6 +1,7 @@
 """Checks every run of a sweep before any starts, and sizes its job."""
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from unswayed.agent import Agent
+from unswayed.buffers.base import stored
 from unswayed.envs.conditions import Conditions
 from unswayed.errors import UnswayedError
 from unswayed.runs.files import replacing
@@ -103,8 +105,7 @@ def _bytes_per_step(s: Settings) -> int:
         "num_envs": min(s.num_envs, 2),
     }
     with Agent(**s.model_dump() | modest) as agent:
-        pixels = sum(height * width for height, width in agent.spec.cameras.values())
-        return 3 * pixels + 4 * sum(agent.spec.vectors.values())
+        return sum(math.prod(shape) * kind.itemsize for shape, kind in stored(agent.spec).values())
 
 
 @contextmanager

@@ -30,8 +30,9 @@ def plan_for(spec: Spec, s: Settings, device: torch.device, method: type[Objecti
     own += [find_class(s.encoder.kind, nn.Module)] if is_own(s.encoder.kind) else []
     # A recording would silently freeze whatever a user's code draws or counts in Python.
     capturable = all(getattr(kind, "capturable", False) for kind in own)
-    winograd = bool(spec.cameras) and suits_winograd(spec, s.encoder)
-    return Plan.choose(s.engine, device, s.batch_size * pixels, winograd, capturable)
+    winograd = bool(pixels) and suits_winograd(spec, s.encoder)
+    engine = s.engine if pixels else s.engine.model_copy(update={"precision": "float32"})
+    return Plan.choose(engine, device, s.batch_size * pixels, winograd, capturable)
 
 
 class Networks(Weights):

@@ -10,6 +10,7 @@ import torch
 
 from unswayed.envs.conditions import Conditions
 from unswayed.envs.protocol import Envs
+from unswayed.errors import UnswayedError
 from unswayed.nn.observations import Observation, Spec
 from unswayed.own_code import is_own
 from unswayed.policies.foreign import ForeignPolicy
@@ -17,7 +18,7 @@ from unswayed.policies.forward import queued_forward_pass
 from unswayed.policies.policy import Policy
 from unswayed.policies.spaces import check_fit
 from unswayed.runs.header import FORMAT_VERSION, Config
-from unswayed.settings.fields import FROM_STATE, Settings
+from unswayed.settings.fields import FROM_STATE, Settings, validate
 from unswayed.training.methods import not_named
 from unswayed.training.networks import plan_for
 from unswayed.training.snapshot import Snapshot
@@ -52,11 +53,25 @@ class ScriptedTeacher(Teacher):
 
 
 class ForeignTeacher(Teacher):
-    def __init__(self, policy: ForeignPolicy) -> None:
-        self._policy = policy
+    def __init__(self, policy: ForeignPolicy, student: Settings) -> None:
+        self._policy, self._taken_for_state = policy, student.dagger.state
 
     def label(self, stepper: Stepper, began: np.ndarray) -> np.ndarray:
-        return _in_policy_units(self._policy.act(stepper.envs, stepper.raw, began), stepper.spec)
+        actions = self._policy.act(stepper.envs, stepper.raw, began)
+        if self._taken_for_state and self._policy.sees_our_frames:
+            raise UnswayedError(
+                f"the teacher {self._policy.name} looks at the frames, whose scenery changes for "
+                "the student of a teacher that reads the state. Give --dagger.no-state."
+            )
+        return _in_policy_units(actions, stepper.spec)
+
+    def check(self, envs: Envs, s: Settings) -> None:
+        repeat = self._policy.about.get("action_repeat")
+        if repeat and repeat != s.action_repeat:
+            raise UnswayedError(
+                f"the teacher {self._policy.name} holds each action for {repeat} frames. "
+                f"Give --action-repeat {repeat}."
+            )
 
     def state_dict(self) -> dict[str, Any]:
         return self._policy.state()
@@ -69,13 +84,15 @@ class TrainedTeacher(Teacher):
     """One of our policies. A student's checkpoint holds all of it, so its file may go."""
 
     def __init__(self, saved: Snapshot, student: Settings, device: torch.device) -> None:
-        self.saved, s = saved, saved.config.settings
+        self.saved: Snapshot = saved
+        s = saved.config.settings
         if is_own(s.encoder.kind) and s.encoder.kind != student.encoder.kind:
             raise not_named("encoder", s.encoder.kind)
         plan = plan_for(saved.spec, s, device, method=None)
         policy = Policy(saved.spec, s, plan)
         policy.load_weights(saved.weights)
-        self.spec, self._weights, self._stack = policy.spec, policy.weights(), Observation()
+        self.spec, self._weights = policy.spec, policy.weights()
+        self._stack: Observation = {}
         self._act = queued_forward_pass(
             lambda seen: policy.learner.act(seen, True), self.spec, plan, fixed_batch=True
         )
@@ -132,7 +149,8 @@ def open_teacher(
         return ScriptedTeacher() if conditions.family.has_scripted_teacher() else None
     if given is None and is_code(name):
         raise not_named("teacher", name)
-    return ForeignTeacher(ForeignPolicy.open(given if is_code(name) else name, s.frame_stack))
+    as_make_stacks = validate(conditions.family.defaults).frame_stack
+    return ForeignTeacher(ForeignPolicy.open(given if is_code(name) else name, as_make_stacks), s)
 
 
 def _in_policy_units(actions: np.ndarray, spec: Spec) -> np.ndarray:

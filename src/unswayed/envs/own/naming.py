@@ -15,7 +15,7 @@ TestEnvs = str | OwnEnv | Sequence[str | OwnEnv] | Mapping[str, OwnEnv]
 def add_training_env(env: TrainingEnv, sources: Sources) -> str:
     """Returns its id. That of a Python object describes it, or is its key in a dict."""
     if isinstance(env, str):
-        if is_object(env):
+        if is_object(env) and env not in sources.named:
             raise UnswayedError(
                 f"{env!r} stands for an env that was a Python object. Name the env."
             )
