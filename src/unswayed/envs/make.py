@@ -26,6 +26,8 @@ def make(
     reward: str = "speed",
     carla: dict[str, Any] | None = None,
     observe: Sequence[str] | None = None,
+    cameras: Sequence[str] | None = None,
+    mujoco_renderer: str | None = None,
     read_as: dict[str, Any] | None = None,
     value_range: dict[str, tuple[float, float]] | None = None,
 ) -> Env[Any, Any]:
@@ -38,7 +40,7 @@ def make(
             `drive/highway`, `carla/town04`, a Gymnasium id or `module:factory`.
         background: For the first two: `none`, `simple` (the default), `photos`, or the path of a
             video, an image or a folder. The ending `:grey` or `:colour` sets its tone. An env of
-            your own needs a mask for any but `none`, its default.
+            your own needs a mask for any but `none`, its default, unless we draw it.
         size: Height and width of a camera's frame: by default 84, and on Procgen always 64.
         frame_stack: Frames in an observation, oldest first: by default 3, or 1 on Procgen.
         action_repeat: Simulator frames per step. The default is the SPD paper's.
@@ -49,6 +51,8 @@ def make(
         reward: In driving: `speed` or `lane`.
         carla: The server's `host`, `port` and other settings.
         observe: Of an env that is not ours: the keys of its observation to keep.
+        cameras: Of a MuJoCo env that is not ours: the cameras to draw, by name or number.
+        mujoco_renderer: What draws such an env: `unswayed`, or `env` for its own `render()`.
         read_as: What such a key is, where its shape leaves that open.
         value_range: The values of such an image's black and white, or near and far.
     """
@@ -63,12 +67,16 @@ def make(
         "carla": carla,
     }
     given |= {"observe": observe, "read_as": read_as, "value_range": value_range}
+    given |= {"cameras": cameras, "mujoco_renderer": mujoco_renderer}
     named: dict[str, Any] = {"env": env_id, "action_repeat": action_repeat}
     named |= {name: value for name, value in given.items() if value}
     kind, sources = family_of(env_id), Sources()
     settings = validate(kind.defaults | named)
     refuse_misplaced(settings)
     sources.add(env_id, env_id)
+    if renderer := kind(settings, sources).settled().get("mujoco_renderer"):
+        named["mujoco_renderer"] = renderer
+        settings = settings.model_copy(update={"mujoco_renderer": renderer})
     family, background = kind(settings, sources), background and str(background)
     chosen = named_scenery(
         family, {"background": background, "levels": levels, "weather": weather, "scenery": scenery}

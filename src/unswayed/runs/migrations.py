@@ -1,7 +1,7 @@
-"""Turns what format 1 saved into today's form. Nothing else knows that format.
+"""Turns what earlier versions saved into today's form. Nothing else knows their formats.
 
-Its checkpoint kept all but the tensors as JSON in the header, and had no checksums. Its run folder
-had no status.json.
+Format 1's checkpoint kept all but the tensors as JSON in the header, and had no checksums. Its run
+folder had no status.json.
 """
 
 import json
@@ -13,6 +13,7 @@ from unswayed.envs.families import family_of
 
 def config(saved: dict[str, Any], version: int) -> dict[str, Any]:
     """Migrates a config of any format. A setting that it lacks has the default."""
+    saved = saved | {"settings": _with_renderer(saved["settings"])}
     if version > 1:
         return saved
     settings = {key: value for key, value in saved["settings"].items() if key != "trained_before"}
@@ -47,6 +48,13 @@ def outline(metadata: Mapping[str, str]) -> dict[str, Any]:
 def was_finished(budget: int, last_logged: int) -> bool:
     """Takes the frames of the last evaluation, or of the last row of train.csv if it had none."""
     return last_logged >= budget
+
+
+def _with_renderer(settings: dict[str, Any]) -> dict[str, Any]:
+    """Before there was this setting, a user's MuJoCo env always drew itself."""
+    kinds = map(family_of, [settings["env"], *settings.get("test_env", ())])
+    has_own = any("mujoco_renderer" in kind.Options.model_fields for kind in kinds)
+    return {"mujoco_renderer": "env"} | settings if has_own else settings
 
 
 def _seen(settings: dict[str, Any]) -> list[dict[str, Any]]:

@@ -100,7 +100,8 @@ class Background:
         """Returns a function that samples an episode's background, or None for `none`."""
         if self.changes:  # An env that makes them itself opens the plain background.
             raise UnswayedError(
-                f"+{self.changes[0]} needs demo/chase or a dmc task. Use {self.plain} here."
+                f"+{self.changes[0]} needs demo/chase or a dmc task, or a MuJoCo env that we "
+                f"draw. Use {self.plain} here."
             )
         if self.source == "none":
             return None

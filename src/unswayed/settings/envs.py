@@ -12,13 +12,15 @@ LEVEL_RANGE = 2**29
 UnseenLevels = Literal["validation", "test", "full"]
 Change = Literal["camera", "floor", "lighting", "objects"]
 Reward = Literal["speed", "lane"]
+MujocoRenderer = Literal["unswayed", "env"]
 ReadAs = Literal["vector", "grey", "depth", "channels-first", "channels-last"]
 
 
 class BackgroundSettings(Section):
     background: Annotated[str, Role.SCENERY | Role.FOOTAGE] = "simple"
     """none, simple, photos, or a video, an image or a folder. May end in :grey or :colour, and
-    on demo/chase and dmc in +camera, +lighting or +objects. Your own env needs a mask."""
+    on demo/chase, dmc and your own MuJoCo env in +camera, +lighting, +objects or +floor. Any other
+    env of yours needs a mask."""
     test_background: Annotated[tuple[str, ...] | None, Role.SCENERY | Role.FOOTAGE] = None
     """Unseen backgrounds to evaluate on. By default photos, or simple if training on photos."""
     vary: tuple[Change, ...] = ()
@@ -69,6 +71,12 @@ class OwnEnvSettings(BackgroundSettings):
     observe: Annotated[tuple[str, ...] | None, Role.INPUT] = None
     """Your own env: the observation's keys to use, and render for its render(). By default all
     keys, or render alone if none is an image."""
+    cameras: Annotated[tuple[str, ...], Role.INPUT] = ()
+    """Your own MuJoCo env: the cameras that we draw, by name or number, or a free one such as
+    'free(distance=2, azimuth=90)'. By default its track camera, or the view of its render()."""
+    mujoco_renderer: Annotated[MujocoRenderer | None, Role.INPUT] = None
+    """Your own MuJoCo env: whether we draw it, or its own render() does. By default we do, if the
+    dmc extra is installed when the run begins."""
     privileged: Annotated[tuple[str, ...], Role.INPUT] = ()
     """Your own env: keys of readings that only the critic gets, so the policy never needs them."""
     read_as: Annotated[dict[str, ReadAs], Role.INPUT] = {}  # noqa: RUF012 (Pydantic copies it.)

@@ -48,6 +48,7 @@ class Variation:
             """The direction of the main light, in the axes of the task's camera."""
             self.light_gain = draw(*BRIGHTNESS) * draw(*TINT, 3)
         self._colour_seed = seeds.get("objects")
+        self._recoloured = b"", np.empty((0, 3))
 
     def move_camera(
         self, eye: np.ndarray, axes: np.ndarray, depth: float, half_view: float
@@ -59,6 +60,11 @@ class Variation:
 
     def recolour(self, rgb: np.ndarray) -> np.ndarray:
         """Shifts each colour in a random direction. Equal colours stay equal."""
+        if self._recoloured[0] != (key := rgb.tobytes()):  # Some envs are asked in every frame.
+            self._recoloured = key, self._shifted(rgb)
+        return self._recoloured[1].copy()
+
+    def _shifted(self, rgb: np.ndarray) -> np.ndarray:
         rng = np.random.default_rng(self._colour_seed)
         colours, index = np.unique(rgb, axis=0, return_inverse=True)
         moves = rng.normal(size=colours.shape)

@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 LENS_FIELDS = ("fovy", "projection", "sensorsize", "intrinsic", "distortion")
+TRACKING = mujoco.mjtCamLight.mjCAMLIGHT_TRACK.value, mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM.value
 NEAR_SUBJECT = 0.1
 """Of the model's extent: the subject's distance for a camera that has its robot behind it."""
 
@@ -14,6 +15,9 @@ Pose = tuple[np.ndarray, np.ndarray, float]
 
 
 class Viewpoint:
+    follows = False
+    """Whether it tracks a body, wherever that goes."""
+
     def pose(self, data: mujoco.MjData) -> Pose:
         raise NotImplementedError
 
@@ -29,6 +33,7 @@ class ModelCamera(Viewpoint):
         self._index, rest = index, at_rest(model)
         heaviest = 1 + model.body_subtreemass[1:].argmax() if model.nbody > 1 else 0
         depth = (rest.cam_xpos[index] - rest.subtree_com[heaviest]) @ rest.cam_xmat[index, 2::3]
+        self.follows = int(model.cam_mode[index]) in TRACKING
         self._depth = depth if depth > 0 else NEAR_SUBJECT * model.stat.extent
 
     def pose(self, data: mujoco.MjData) -> Pose:

@@ -1,7 +1,7 @@
 """Several envs of the user's as one batch, or the one that training and evaluation share."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
@@ -15,11 +15,16 @@ from unswayed.envs.parts import Part
 from unswayed.envs.protocol import Envs, Seeds, Summary
 from unswayed.scenery.backgrounds import Background
 
+if TYPE_CHECKING:
+    from unswayed.envs.own.drawn.pictures import Pictures
+
 
 class OwnEnvs(Envs):
     """It closes the instances that it was given. With none, it borrows its source's main one."""
 
     fixed_size = True
+    pictures: "Pictures | None" = None
+    """Its family sets this, if we draw any of its cameras."""
 
     def __init__(
         self,
@@ -52,6 +57,10 @@ class OwnEnvs(Envs):
 
     def _own_observations(self) -> list[Any]:
         raise NotImplementedError
+
+    def _observation(self, parts: dict[str, Any], moved: Iterable[int]) -> Any:
+        """Returns the envs' parts together with our pictures, of which some are drawn anew."""
+        return self._choice.pack(parts | self.pictures.show(moved) if self.pictures else parts)
 
     def _instances(self) -> list[Any]:
         """Returns the envs to reset. The main instance may have been closed since the last time."""
@@ -87,9 +96,11 @@ class OwnBatch(OwnEnvs):
         instances = self._instances()
         if not self._envs or self._envs[0].env is not instances[0]:
             self._envs = [Adapted(env, *self._adapting) for env in instances]
-        for env, own_seed in self.to_reset(seed, options).items():
+        for env, own_seed in (seeds := self.to_reset(seed, options)).items():
             self._shown[env], _ = self._envs[env].reset(seed=own_seed)
-        return self._stacked(), {}
+            if self.pictures:
+                self.pictures.begin(env, instances[env], own_seed)
+        return self._observation(self._stacked(), moved=seeds), {}
 
     def step(self, actions: Any) -> Any:
         results = [env.step(action) for env, action in zip(self._envs, actions, strict=True)]
@@ -103,12 +114,11 @@ class OwnBatch(OwnEnvs):
             succeeded = [env.success for env in self._envs]
             self._source.reports_success |= any(each is not None for each in succeeded)
             info["summary"] = self._summaries(succeeded, np.logical_or(terminated, truncated))
-        return self._stacked(), np.array(reward), np.array(terminated), np.array(truncated), info
+        observation = self._observation(self._stacked(), moved=range(self.num_envs))
+        return observation, np.array(reward), np.array(terminated), np.array(truncated), info
 
     def _own_observations(self) -> list[Any]:
         return [env.own_observation for env in self._envs]
 
-    def _stacked(self) -> Any:
-        if not isinstance(self._shown[0], dict):
-            return np.array(self._shown)
+    def _stacked(self) -> dict[str, np.ndarray]:
         return {name: np.array([each[name] for each in self._shown]) for name in self._shown[0]}

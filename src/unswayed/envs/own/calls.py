@@ -15,6 +15,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorWrapper
 
+from unswayed.envs.own.dm_control import DmControlEnv
+
 NOT_OF_THE_TASK = ("seed", "render_mode", "device", "num_envs", "vectorization_mode")
 """Arguments of an env that leave it the same task."""
 UNOBTRUSIVE = ("PassiveEnvChecker", "OrderEnforcing", "TimeLimit", "Monitor", "Record")
@@ -50,6 +52,9 @@ def _described(env: Any) -> tuple[list[str], Arguments]:
             return names, arguments
         own = {f"{kind.__name__}_{key}": value for key, value in _kept(env).items()}
         return [kind.__name__, *names], arguments | own
+    if isinstance(env, DmControlEnv):
+        task = getattr(env.dm_env, "task", env.dm_env)
+        return [_class_name(task)], _kept(task)
     if isinstance(env, SyncVectorEnv):
         return _described(env.envs[0])
     if registered := _registered(env):
@@ -61,7 +66,11 @@ def _described(env: Any) -> tuple[list[str], Arguments]:
         factory = env.env_fns[0]
         arguments = _bound(factory) if isinstance(factory, partial) else {}
         return [name for name in names if not name.startswith(UNOBTRUSIVE)] or ["env"], arguments
-    return [f"{kind.__module__}.{kind.__name__}".removeprefix("__main__.")], _kept(env)
+    return [_class_name(env)], _kept(env)
+
+
+def _class_name(thing: Any) -> str:
+    return f"{type(thing).__module__}.{type(thing).__name__}".removeprefix("__main__.")
 
 
 def _registered(env: Any) -> Any:

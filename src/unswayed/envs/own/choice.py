@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import cached_property, reduce
 from operator import getitem
 from typing import Any
@@ -12,10 +13,12 @@ from gymnasium import Space, spaces
 from gymnasium.vector import VectorEnv
 
 from unswayed.envs.own import boundary
+from unswayed.envs.own.dm_control import DmControlEnv
 from unswayed.envs.own.failures import blaming
-from unswayed.envs.own.masks import MASK, by_camera, colour_cameras
+from unswayed.envs.own.masks import MASK, Compositor, by_camera, colour_cameras
 from unswayed.envs.own.opengl import take_opengl
 from unswayed.envs.own.ranges import RangeCheck, is_doubtful
+from unswayed.envs.own.simulators import instances_in, world_of
 from unswayed.envs.own.sources import Source
 from unswayed.envs.own.stacks import frame_space, is_stack
 from unswayed.envs.own.state import joined, readings_among
@@ -30,8 +33,9 @@ from unswayed.envs.parts import (
     is_under,
     leaves,
 )
-from unswayed.errors import UnswayedError, unknown
-from unswayed.settings.envs import OwnEnvSettings
+from unswayed.errors import UnswayedError, need, unknown
+from unswayed.scenery.backgrounds import Background
+from unswayed.settings.envs import OwnEnvSettings, ReadAs
 
 
 class Choice:
@@ -40,6 +44,7 @@ class Choice:
     Attributes:
         parts: What each chosen part is, by name.
         renders: Whether one of them comes from `render()`.
+        drawn: The viewpoint of each camera that we draw ourselves, in place of that.
         stacks: The cameras that a vector env stacks itself, as it gives them.
         doubtful: The checks of those cameras whose range is not certain.
         has_image: Whether the env's own observation holds one.
@@ -47,15 +52,20 @@ class Choice:
         for_student: Whether observations are always dicts, and the env's own are kept as well.
     """
 
-    def __init__(self, source: Source, s: OwnEnvSettings, for_student: bool = False) -> None:
-        self._source, self._settings, self.for_student = source, s, for_student
+    def __init__(self, source: Source, s: OwnEnvSettings) -> None:
+        self._source, self._settings, self.for_student = source, s, False
         self.own_space, self.action_space = source.spaces()
-        self._offered = leaves(self.own_space, bare_name(self.own_space))
-        self._paths = dict(zip(self._offered, _paths(self.own_space), strict=False))
-        self._images = [k for k, x in self._offered.items() if not is_readings(x, s.read_as.get(k))]
+        self._offered = offered = leaves(self.own_space, bare_name(self.own_space))
+        self._paths = dict(zip(offered, _paths(self.own_space), strict=False))
+        env = source.main()
+        known = env.readings if isinstance(env, DmControlEnv) else ()
+        self._read_as: dict[str, ReadAs] = dict.fromkeys(known, "vector")
+        self._read_as |= s.read_as
+        self._images = [k for k, x in offered.items() if not is_readings(x, self._read_as.get(k))]
         self.has_image, self.renders = bool(self._images), False
-        self.fps = source.main().metadata.get("render_fps") or 30
+        self.fps = env.metadata.get("render_fps") or 30
         self.parts: dict[str, Part] = {}
+        self.drawn: dict[str, Any] = {}
         self.stacks: dict[str, Part] = {}
         self.doubtful: dict[str, RangeCheck] = {}
         self._spaces: dict[str, Space[Any]] = {}
@@ -63,7 +73,7 @@ class Choice:
 
     @cached_property
     def readings(self) -> dict[str, Part]:
-        return readings_among(self._offered, self._settings.read_as)
+        return readings_among(self._offered, self._read_as)
 
     @property
     def space(self) -> Space[Any]:
@@ -71,20 +81,44 @@ class Choice:
         packed = self.pack(self._spaces)
         return spaces.Dict(list(packed.items())) if isinstance(packed, dict) else packed
 
-    def add_observed(self, cameras_only: bool = False) -> None:
+    @property
+    def drawn_parts(self) -> dict[str, Part]:
+        """The cameras that we draw, and their masks."""
+        return {n: p for n, p in self.parts.items() if n.removesuffix(MASK_ENDING) in self.drawn}
+
+    def of_student(self) -> "Choice":
+        """Returns a copy to which a student's parts can be added."""
+        choice = copy(self)
+        choice.for_student, choice.parts, choice._spaces = True, {**self.parts}, {**self._spaces}
+        return choice
+
+    def compositor(self, background: Background) -> Compositor:
+        """Returns what paints the cameras that one env gives itself."""
+        given = {name: part for name, part in self.parts.items() if name not in self.drawn_parts}
+        return Compositor(background.plain if self.drawn else background, given, not self.drawn)
+
+    def add_observed(self, render_size: int, cameras_only: bool) -> None:
         """Adds what the settings name: by default all parts, or all cameras.
 
         An env with no image gives its rendering, and none of its state.
         """
         source, s, offered = self._source, self._settings, dict(self._offered)
-        keys, read_as = list(dict.fromkeys([*offered, RENDER])), dict(s.read_as)
+        keys, read_as = list(dict.fromkeys([*offered, RENDER])), dict(self._read_as)
         usual = list(offered) if self.has_image else []
         if cameras_only:
             usual = [name for name in self._images if name not in self.readings]
-        self._observed = names = _chosen(keys, s.observe or usual or [RENDER], s)
+        if not usual or (s.cameras and self._may_draw()):
+            usual.append(RENDER)
+        names = _chosen(keys, s.observe or usual, s)
         self.renders = RENDER in names and RENDER not in offered
-        if self.renders:
+        if self.renders and self._may_draw():
+            self.renders, self.drawn = False, self._viewpoints()
+            names = [*names[:-1], *self.drawn]
+            frame = spaces.Box(0, 255, (render_size, render_size, 3), np.uint8)
+            offered |= dict.fromkeys(self.drawn, frame)
+        elif self.renders:
             offered[RENDER] = _rendered_space(source)
+        self._observed = [name for name in names if name not in self.drawn]
         env = source.main()
         if self.renders and env.render_mode == "depth_array":
             read_as.setdefault(RENDER, "depth")
@@ -117,13 +151,8 @@ class Choice:
         self._spaces[STATE] = spaces.Box(-np.inf, np.inf, (length,), np.float32)
 
     def add_masks(self) -> None:
-        """Adds a mask for each camera that has one. It resets the env to see which do."""
-        env = self._source.lend(borrower=None)
-        with blaming(self._source.name, "reset"):
-            take_opengl(env)
-            _, info = boundary.reset(env, seed=0)
-        given = (boundary.entry_of(info, MASK, 0) if isinstance(env, VectorEnv) else info).get(MASK)
-        for name in by_camera(given, colour_cameras(self.parts)):
+        """Adds a mask for each camera that has one."""
+        for name in (*self._masked_by_the_env(), *self.drawn):
             mask = self.parts[name + MASK_ENDING] = self.parts[name].mask
             self._spaces[name + MASK_ENDING] = spaces.Box(0, 1, mask.shape, np.bool_)
 
@@ -132,7 +161,7 @@ class Choice:
     ) -> dict[str, Any]:
         """Returns checked copies of the chosen parts by name, of one env or of `count` at once.
 
-        Masks are left blank, for a `Compositor` to fill in.
+        Masks are left blank, for a `Compositor` to fill in. What we draw is left out.
         """
         picked = {name: self.read(name, observation, rendered, count) for name in self._observed}
         for name in self.stacks:
@@ -143,7 +172,7 @@ class Choice:
             if name == STATE:
                 values = [self.read(key, observation, None, count) for key in self.readings]
                 picked[name] = joined(list(self.readings.values()), values, count)
-            elif part.kind == "mask":
+            elif part.kind == "mask" and name.removesuffix(MASK_ENDING) not in self.drawn:
                 picked[name] = np.zeros([count, *part.shape] if count else part.shape, bool)
         return picked
 
@@ -163,6 +192,36 @@ class Choice:
         """Returns the parts as an observation, in which one camera alone needs no dict."""
         bare = len(parts) == 1 and not self.for_student and STATE not in parts
         return next(iter(parts.values())) if bare else parts
+
+    def _may_draw(self) -> bool:
+        env = self._source.main()
+        if self._settings.mujoco_renderer == "env" or env.render_mode == "depth_array":
+            return False
+        return any(map(world_of, instances_in(env)[:1]))
+
+    def _viewpoints(self) -> dict[str, Any]:
+        name, env = self._source.name, instances_in(self._source.main())[0]
+        try:
+            need("mujoco_warp", "dmc")
+        except UnswayedError as error:
+            raise UnswayedError(
+                f"we are to draw {name} ourselves, and {error}\nA new run can use the env's own "
+                "render() instead: --mujoco-renderer env."
+            ) from None
+        from unswayed.envs.own.drawn.cameras import viewpoints
+
+        return viewpoints(name, env, self._settings.cameras)
+
+    def _masked_by_the_env(self) -> list[str]:
+        """Resets the env, to see for which of its own cameras it gives masks."""
+        if not (cameras := colour_cameras({name: self.parts[name] for name in self._observed})):
+            return []
+        env = self._source.lend(borrower=None)
+        with blaming(self._source.name, "reset"):
+            take_opengl(env)
+            _, info = boundary.reset(env, seed=0)
+        given = (boundary.entry_of(info, MASK, 0) if isinstance(env, VectorEnv) else info).get(MASK)
+        return list(by_camera(given, cameras))
 
 
 def _paths(space: Space[Any], path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:

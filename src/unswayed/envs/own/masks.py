@@ -18,12 +18,16 @@ TALLEST = 168
 class Compositor:
     """One env's background. Each camera gets scenery of its own, and depth is left as it is."""
 
-    def __init__(self, background: Background, parts: Mapping[str, Part]) -> None:
+    def __init__(
+        self, background: Background, parts: Mapping[str, Part], needs_mask: bool = True
+    ) -> None:
+        """Unless it `needs_mask`, the background also shows in cameras that are not among these."""
         self._shows, self._cameras = str(background) != "none", colour_cameras(parts)
         self._kept = [name for name in self._cameras if name + MASK_ENDING in parts]
-        self.paints = self._shows or bool(self._kept)
+        self._needs_mask = needs_mask and self._shows
+        self.paints = bool(self._shows and self._cameras) or bool(self._kept)
         """Whether there is a background to paint, or a mask to fill in."""
-        if self._shows and not self._cameras:
+        if self._needs_mask and not self._cameras:
             raise UnswayedError("a background needs a colour or grey camera, and this env has none")
         self._draws = {
             n: background.open(_size(c)) for n, c in self._cameras.items() if self._shows
@@ -53,13 +57,13 @@ class Compositor:
 
     def _checked(self, masks: Any) -> Mapping[str, Any]:
         found = by_camera(masks, self._cameras)
-        if self._shows and masks is None:
+        if self._needs_mask and masks is None:
             raise UnswayedError(
                 f"a background needs a mask, and this env gives no info[{MASK!r}]. Return one "
                 "from reset and step, true where the background shows. Or use --background none, "
                 "and test on other envs with --test-env."
             )
-        if self._shows and not found:
+        if self._needs_mask and not found:
             names = ", ".join(self._cameras)
             raise UnswayedError(f"info[{MASK!r}] has a mask for none of the cameras: {names}")
         if lost := [name for name in self._kept if name not in found]:
@@ -99,5 +103,6 @@ def _in_form_of(camera: Part, picture: np.ndarray) -> np.ndarray:
     if not camera.is_bytes:
         pixels = camera.low + pixels * np.float32((camera.high - camera.low) / 255)
     for axis, side in enumerate(camera.size):
-        pixels = pixels.take(np.arange(side) * pixels.shape[axis] // side, axis)
+        if side != pixels.shape[axis]:
+            pixels = pixels.take(np.arange(side) * pixels.shape[axis] // side, axis)
     return pixels

@@ -2,7 +2,14 @@
 
 import sys
 from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
 from typing import Any
+
+from gymnasium.vector import SyncVectorEnv, VectorEnv
+
+from unswayed.extras import unsuitable
+from unswayed.settings.envs import MujocoRenderer
 
 World = tuple[Any, Any]
 """An `MjModel` and its `MjData`."""
@@ -18,3 +25,16 @@ def world_of(env: Any) -> World | None:
             if isinstance(model, mujoco.MjModel) and isinstance(data, mujoco.MjData):
                 return model, data
     return None
+
+
+def instances_in(env: Any) -> list[Any]:
+    """Returns an env itself, or those envs of a vector env that are in this process."""
+    if isinstance(env, VectorEnv):
+        return list(env.unwrapped.envs) if isinstance(env.unwrapped, SyncVectorEnv) else []
+    return [env]
+
+
+@cache
+def usual_renderer() -> MujocoRenderer:
+    """Returns ours if this machine has a MuJoCo Warp that suits it."""
+    return "unswayed" if find_spec("mujoco_warp") and not unsuitable("dmc") else "env"

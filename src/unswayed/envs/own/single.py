@@ -1,6 +1,6 @@
 """One env of the user's, behind the boundary."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
@@ -8,15 +8,19 @@ import numpy as np
 from unswayed.envs.own import boundary
 from unswayed.envs.own.choice import Choice
 from unswayed.envs.own.failures import FAILURES, blame, blaming, close
-from unswayed.envs.own.masks import MASK, Compositor
+from unswayed.envs.own.masks import MASK
 from unswayed.envs.own.opengl import take_opengl
 from unswayed.scenery.backgrounds import Background
 
+if TYPE_CHECKING:
+    from unswayed.envs.own.drawn.pictures import Pictures
 
-class Adapted(gym.Wrapper[Any, Any, Any, Any]):
-    """Shows the chosen parts in front of a background, and holds each action for `repeat` frames.
 
-    It adds up their rewards, and `info["frames"]` counts them.
+class Adapted:
+    """Gives the chosen parts in front of a background, and holds each action for `repeat` frames.
+
+    It adds up their rewards, and `info["frames"]` counts them. What we draw is left to its caller,
+    which can draw several envs at once.
 
     Attributes:
         success: Whether any frame of this episode has reported success. None if none has said.
@@ -33,12 +37,9 @@ class Adapted(gym.Wrapper[Any, Any, Any, Any]):
         repeat: int | None = None,
         episode_steps: int | None = None,
     ) -> None:
-        super().__init__(env)
-        self._name, self._choice = name, choice
+        self.env, self._name, self._choice = env, name, choice
         self._repeat, self._limit, self._steps = repeat or 1, episode_steps, 0
-        self.observation_space, self.metadata = choice.space, dict(env.metadata)
-        self.metadata["render_fps"] = choice.fps / self._repeat
-        self._compositor = Compositor(background, choice.parts)
+        self._compositor = choice.compositor(background)
         self.success: bool | None = None
         self.takeover: np.ndarray | None = None
         self.own_observation: Any = None
@@ -70,9 +71,6 @@ class Adapted(gym.Wrapper[Any, Any, Any, Any]):
         except FAILURES as error:
             raise blame(self._name, "step", error)  # noqa: B904 (It has its cause.)
 
-    def close(self) -> None:
-        close(self.env, self._name)
-
     def _note(self, info: boundary.Info) -> None:
         if (success := boundary.success(info)) is not None:
             self.success = bool(self.success or success[0])
@@ -84,4 +82,44 @@ class Adapted(gym.Wrapper[Any, Any, Any, Any]):
             self.own_observation = boundary.copied_whole(observation, self._choice.own_space)
         parts = self._choice.pick(observation, self.env.render() if self._choice.renders else None)
         self._compositor.paint(parts, info.get(MASK))
-        return self._choice.pack(parts)
+        return parts
+
+
+class Alone(gym.Wrapper[Any, Any, Any, Any]):
+    """What `unswayed.make` gives: one adapted env, with any pictures that we draw."""
+
+    def __init__(
+        self, adapted: Adapted, name: str, choice: Choice, pictures: "Pictures | None", fps: float
+    ) -> None:
+        super().__init__(adapted.env)
+        self._adapted, self._name, self._choice, self._pictures = adapted, name, choice, pictures
+        self.observation_space = choice.space
+        self.metadata = {**adapted.env.metadata, "render_fps": fps}
+
+    @property
+    def render_mode(self) -> str | None:  # type: ignore[override]
+        return "rgb_array" if self._pictures else self.env.render_mode
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        parts, info = self._adapted.reset(seed=seed, options=options)
+        if self._pictures:
+            self._pictures.begin(0, self.env, seed)
+        return self._with_pictures(parts), info
+
+    def step(self, action: Any) -> Any:
+        parts, *outcome = self._adapted.step(action)
+        return self._with_pictures(parts), *outcome
+
+    def render(self) -> Any:
+        if not self._pictures:
+            return self.env.render()
+        return np.hstack([frames[0] for frames in self._pictures.show(moved=()).values()])
+
+    def close(self) -> None:
+        close(self.env, self._name)
+
+    def _with_pictures(self, parts: dict[str, Any]) -> Any:
+        drawn = self._pictures.show([0]) if self._pictures else {}
+        return self._choice.pack(parts | {name: frames[0] for name, frames in drawn.items()})

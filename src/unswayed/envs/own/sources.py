@@ -10,7 +10,9 @@ from gymnasium.vector import VectorEnv
 
 from unswayed.envs.ids import EnvId, is_object
 from unswayed.envs.own.building import copy_of, factory_of
+from unswayed.envs.own.dm_control import DmControlEnv, is_dm_env
 from unswayed.envs.own.failures import blaming, close
+from unswayed.envs.own.robotics import mend_robotics
 from unswayed.errors import UnswayedError
 
 AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
@@ -24,7 +26,8 @@ class Source:
 
     def __init__(self, given: str | OwnEnv, take_turn: Callable[["Source"], None]) -> None:
         """`take_turn` is called before its main instance is opened or lent."""
-        if not (isinstance(given, str | gym.Env | VectorEnv) or callable(given)):
+        self._instance = _as_gymnasium(given)
+        if self._instance is None and not (isinstance(given, str) or callable(given)):
             raise UnswayedError(f"env must be an id, a Gymnasium env or a function, got {given!r}")
         self.given, self._take_turn = given, take_turn
         self.name = given if isinstance(given, str) else _name_of(given)
@@ -38,12 +41,12 @@ class Source:
     @property
     def builds(self) -> bool:
         """Whether it was given as an id or a function, and not as an instance."""
-        return not isinstance(self.given, gym.Env | VectorEnv)
+        return self._instance is None
 
     def main(self) -> AnyEnv:
         """Returns the caller's own instance, or else one that is opened now if need be."""
-        if isinstance(self.given, gym.Env | VectorEnv):
-            return self.given
+        if self._instance is not None:
+            return self._instance
         if self._built is None:
             self._take_turn(self)
             self._built = self._build()
@@ -57,8 +60,8 @@ class Source:
 
     def another(self) -> AnyEnv:
         """Returns an instance that the caller must close."""
-        if isinstance(self.given, gym.Env | VectorEnv):
-            return copy_of(self.given, self.name)
+        if self._instance is not None:
+            return copy_of(self._instance, self.name)
         if self._built is None or self.borrower is not None:
             return self._build()
         env, self._built = self._built, None
@@ -97,9 +100,11 @@ class Source:
 
     def _build(self) -> AnyEnv:
         with blaming(self.name, "build"):
-            env = self._factory()(**self._arguments)
-        if not isinstance(env, gym.Env | VectorEnv):
-            raise UnswayedError(f"{self.name} must give a Gymnasium env, and gave {env!r}")
+            factory = self._factory()
+            mend_robotics()
+            env = _as_gymnasium(built := factory(**self._arguments))
+        if env is None:
+            raise UnswayedError(f"{self.name} must give a Gymnasium env, and gave {built!r}")
         return env
 
 
@@ -148,6 +153,13 @@ class Sources:
     def _take_turn(self, source: Source) -> None:
         if self.take_turns:
             self.close(but=source)
+
+
+def _as_gymnasium(env: Any) -> AnyEnv | None:
+    """Returns None for whatever is no env."""
+    if is_dm_env(env):
+        return DmControlEnv(env)
+    return env if isinstance(env, gym.Env | VectorEnv) else None
 
 
 def _name_of(env: Any) -> str:

@@ -12,7 +12,8 @@ from unswayed.envs.own.batch import OwnEnvs
 from unswayed.envs.own.boundary import TAKEOVER_KEY, Info, entry_of
 from unswayed.envs.own.choice import Choice
 from unswayed.envs.own.failures import FAILURES, blame, blaming
-from unswayed.envs.own.masks import MASK, Compositor
+from unswayed.envs.own.masks import MASK
+from unswayed.envs.own.simulators import instances_in
 from unswayed.envs.own.sources import Source
 from unswayed.envs.own.stacks import check_stack
 from unswayed.envs.parts import STATE, leaves
@@ -35,7 +36,7 @@ class OwnVector(OwnEnvs):
         count, mode = self._env.num_envs, _autoreset_mode(self._env)
         super().__init__(source, choice, [] if env is None else [env], count, choice.fps, mode)
         self._check_final_frames()
-        self._compositors = [Compositor(background, choice.parts) for _ in range(count)]
+        self._compositors = [choice.compositor(background) for _ in range(count)]
         self._paints = self._compositors[0].paints
         self._ended, self._succeeded = np.zeros(count, bool), np.zeros(count, bool)
         self._shown: Parts = {}
@@ -60,7 +61,7 @@ class OwnVector(OwnEnvs):
                 else:
                     _set_row(self._shown, env, _row(before, env))
         self._ended[list(seeds)] = False
-        return self._choice.pack(self._shown), {}
+        return self._observation(self._shown, moved=seeds), {}
 
     def step(self, actions: Any) -> Any:
         try:  # Unlike a with block, this costs a step nothing.
@@ -97,7 +98,7 @@ class OwnVector(OwnEnvs):
                 _set_row(arrival, env, _row(self._shown, env))
         if arrival:
             ours["final_obs"] = self._choice.pack(arrival)
-        return self._choice.pack(self._shown), *outcome, ours
+        return self._observation(self._shown, moved=range(self.num_envs)), *outcome, ours
 
     def _pick(self, observations: Any) -> Parts:
         rendered = self._env.render() if self._choice.renders else None
@@ -157,6 +158,8 @@ class OwnVector(OwnEnvs):
 
     def _begin(self, env: int, seed: int | None) -> None:
         self._compositors[env].begin(seed)
+        if self.pictures:
+            self.pictures.begin(env, instances_in(self._env)[env], seed)
         self._succeeded[env] = False
 
     def _paint(self, parts: Parts, info: Info, env: int) -> None:
@@ -176,7 +179,7 @@ class OwnVector(OwnEnvs):
             check_stack(name, before[name][going_on], after[going_on])
 
     def _check_final_frames(self) -> None:
-        if self._choice.renders and self._same_step:
+        if (self._choice.renders or self._choice.drawn) and self._same_step:
             raise UnswayedError(
                 "a vector env that resets in the same step cannot render an episode's last frame. "
                 + BUILD_OTHERWISE

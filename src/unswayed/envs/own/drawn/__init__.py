@@ -1,0 +1,1 @@
+"""Draws a user's MuJoCo env with our renderer. Its modules need MuJoCo Warp."""
