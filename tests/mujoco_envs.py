@@ -17,6 +17,8 @@ XML = """
     <texture name="tiles" type="2d" builtin="checker" width="8" height="8"
              rgb1="0 0 1" rgb2="0 0 .5"/>
     <material name="tiles" texture="tiles" texrepeat="4 4"/>
+    <texture name="die" type="cube" builtin="flat" width="4"/>
+    <material name="die" texture="die"/>
   </asset>
   <worldbody>
     <camera name="side" pos="0 -2 .5" xyaxes="1 0 0 0 0 1" fovy="53.13"/>

@@ -60,7 +60,7 @@ def test_shapes_are_where_the_model_has_them():
     # The wedge shows a triangle, whose centre is a third of the way along each of its sides.
     assert centre(frame, GREEN) == pytest.approx((30 - 8 / 3, 2 + 8 / 3), abs=0.6)
     assert centre(frame, CYAN) == pytest.approx((27, 34), abs=1.2)
-    assert frame[4, 20].tolist() == pytest.approx([127] * 3, abs=1)  # Half of white, over black.
+    assert frame[4, 20].tolist() == pytest.approx([191] * 3, abs=1)  # Half white, painted twice.
     assert centre(env.step(np.float32([0.5]))[0], RED) == pytest.approx((20, 30), abs=0.3)
     assert centre(env.render(), RED) == pytest.approx((20, 30), abs=0.3)
 
@@ -93,6 +93,20 @@ def test_several_cameras_by_name_number_and_place():
     assert list(frames) == ["render/top", "render/0", "render/free"]
     columns = [centre(frame, RED)[1] for frame in frames.values()]
     assert columns == pytest.approx([20 + 10 * 2 / 1.5, 30, 20 - 5 / np.tan(np.pi / 8)], abs=0.5)
+
+
+@pytest.mark.parametrize("kind", ["box", "ellipsoid"])
+def test_each_side_of_a_die_shows_its_own_face(kind):
+    faces = [(0, 0, 0), (255, 255, 255), GREEN, MAGENTA, CYAN, RED]  # +x, -x, +y, -y, +z, -z
+
+    def paint(env, _):
+        env.model.tex_data[-6 * 4 * 4 * 3 :] = np.repeat(faces, 4 * 4, axis=0).ravel()
+
+    die = f'<geom type="{kind}" size=".3 .3 .3" pos="0 0 .5" material="die"/>'
+    with conditions(partial(Ball, die, paint), cameras=["side", "top"], render_size=40) as run:
+        frames, _ = run.for_training().reset(seed=0)
+    assert where(frames["render/side"][0, 17:23, 17:23], MAGENTA).all()
+    assert where(frames["render/top"][0, 17:23, 17:23], CYAN).all()
 
 
 def test_a_camera_that_follows_never_runs_out_of_floor():
@@ -257,13 +271,13 @@ def test_a_dm_control_env_is_seeded_named_and_stepped_as_it_is():
     assert (reward[0], terminated[0], truncated[0]) == (expected.reward, False, True)
 
 
-def test_a_runner_is_followed_unless_an_env_around_it_frames_a_maze():
+def test_a_runner_is_followed_by_default():
     def follows(env):
         with conditions(env) as run:
             (viewpoint,) = run.family._choice.drawn.values()
         return viewpoint.follows
 
-    envs = ["HalfCheetah-v5", "Pusher-v5", "gymnasium_robotics:AntMaze_UMaze-v5"]
+    envs = ["HalfCheetah-v5", "Pusher-v5", "gymnasium_robotics:PointMaze_UMaze-v3"]
     assert [follows(env) for env in envs] == [True, False, False]
 
 

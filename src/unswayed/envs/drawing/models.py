@@ -4,7 +4,7 @@ MuJoCo Warp draws geoms alone and refuses some physics options. So this model ha
 joints, and one free-standing geom for each shape.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import mujoco
@@ -20,6 +20,9 @@ MESH_ARRAYS = {"vert": "vert", "normal": "normal", "texcoord": "texcoord"}
 MESH_ARRAYS |= dict.fromkeys(("face", "facenormal", "facetexcoord"), "face")
 """Each array of a mesh, and the one whose address and length it goes by."""
 
+Mesh = dict[str, np.ndarray]
+"""The `MESH_ARRAYS` of one mesh."""
+
 
 def drawable(
     source: mujoco.MjModel,
@@ -27,6 +30,7 @@ def drawable(
     lens: dict[str, Any],
     relit: bool,
     shrink: Callable[[int], int],
+    substitutes: Mapping[int, Mesh],
 ) -> mujoco.MjModel:
     """Returns the model, whose shapes are yet to be posed.
 
@@ -36,18 +40,23 @@ def drawable(
         lens: Of the one camera.
         relit: Whether an ordinary light takes the place of the headlight, which all worlds share.
         shrink: Gives the factor by which a texture of some width is averaged down.
+        substitutes: Meshes that are drawn in place of some of the shapes.
     """
     spec = mujoco.MjSpec()
-    meshes, terrains = (np.unique(shapes.assets[shapes.kinds == kind]) for kind in (MESH, HFIELD))
-    for index in meshes:
-        _add_mesh(source, index, spec)
+    used, terrains = (np.unique(shapes.assets[shapes.kinds == kind]) for kind in (MESH, HFIELD))
+    meshes = {str(index): _mesh_of(source, index) for index in used}
+    meshes |= {f"shape{shape}": mesh for shape, mesh in substitutes.items()}
+    for name, mesh in meshes.items():
+        _add_mesh(name, mesh, spec)
     for index in terrains:
         terrain = source.hfield(index)
         (rows, columns), heights = terrain.data.shape, terrain.data.ravel()
         spec.add_hfield(
             name=str(index), size=terrain.size, nrow=rows, ncol=columns, userdata=heights
         )
-    for kind, asset in zip(shapes.kinds, shapes.assets, strict=True):
+    for shape, (kind, asset) in enumerate(zip(shapes.kinds, shapes.assets, strict=True)):
+        if shape in substitutes:
+            kind, asset = MESH, f"shape{shape}"
         named = {MESH: {"meshname": str(asset)}, HFIELD: {"hfieldname": str(asset)}}.get(kind, {})
         spec.worldbody.add_geom(
             type=mujoco.mjtGeom(kind), size=(1, 1, 1), contype=0, conaffinity=0, **named
@@ -64,10 +73,10 @@ def drawable(
 
     model = spec.compile()
     # Compiling has moved the meshes and rescaled the terrain.
-    for index, theirs in enumerate(meshes):
-        model.mesh_quat[index] = source.mesh_quat[theirs]
-        for name in MESH_ARRAYS:
-            _mesh_array(model, index, name)[:] = _mesh_array(source, theirs, name)
+    for index, mesh in enumerate(meshes.values()):
+        for name, values in _mesh_of(model, index).items():
+            values[:] = mesh[name]
+    model.mesh_quat[: len(used)] = source.mesh_quat[used]
     for index, theirs in enumerate(terrains):
         model.hfield(index).data[:] = source.hfield(theirs).data
     model.geom_matid[:] = shapes.gather(source, "matid")
@@ -95,19 +104,21 @@ def texture_pixels(model: mujoco.MjModel, index: int) -> np.ndarray:
     return model.tex_data[start : start + shape[0] * shape[1] * shape[2]].reshape(shape)
 
 
-def _mesh_array(model: mujoco.MjModel, index: int, name: str) -> np.ndarray:
-    start, length = (getattr(model, f"mesh_{MESH_ARRAYS[name]}{x}")[index] for x in ("adr", "num"))
-    return getattr(model, f"mesh_{name}")[start : start + length]
+def _mesh_of(model: mujoco.MjModel, index: int) -> Mesh:
+    """Returns views of the model's own arrays."""
+    mesh = {}
+    for name, counted in MESH_ARRAYS.items():
+        start, length = (getattr(model, f"mesh_{counted}{x}")[index] for x in ("adr", "num"))
+        mesh[name] = getattr(model, f"mesh_{name}")[start : start + length]
+    return mesh
 
 
-def _add_mesh(source: mujoco.MjModel, index: int, spec: mujoco.MjSpec) -> None:
-    arrays = {name: _mesh_array(source, index, name).ravel() for name in MESH_ARRAYS}
-    if not len(arrays["texcoord"]):
-        del arrays["texcoord"], arrays["facetexcoord"]
+def _add_mesh(name: str, mesh: Mesh, spec: mujoco.MjSpec) -> None:
     # A shell need not be closed.
-    mesh = spec.add_mesh(name=str(index), inertia=mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL)
-    for name, values in arrays.items():
-        setattr(mesh, f"user{name}", values.tolist())
+    added = spec.add_mesh(name=name, inertia=mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL)
+    for array, values in mesh.items():
+        if len(mesh["texcoord"]) or "texcoord" not in array:
+            setattr(added, f"user{array}", values.ravel().tolist())
 
 
 def _add_texture(

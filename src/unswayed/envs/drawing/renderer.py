@@ -73,7 +73,8 @@ class Renderer:
         pictures, shapes = self._trace_only(rgba, ~translucent)
         shows = (shapes[hit] < 0) | (depths < self._tracer.depths()[:, 0][hit])
         alpha = shows * rgba[hit[0], fronts, 3]
-        pictures[hit] = alpha[:, None] * colours + (1 - alpha[:, None]) * pictures[hit]
+        through = (1 - alpha[:, None]) ** 2  # MuJoCo's OpenGL paints such a shape twice.
+        pictures[hit] = (1 - through) * colours + through * pictures[hit]
         shapes[hit] = np.where(alpha >= FAINT, fronts, shapes[hit])
         return pictures, shapes
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 
-from unswayed.envs.drawing.models import LIGHT_COLOURS, drawable
+from unswayed.envs.drawing.models import LIGHT_COLOURS, Mesh, drawable
 from unswayed.envs.drawing.shapes import HFIELD, PLANE, Shapes
 from unswayed.envs.drawing.variation import Variation
 from unswayed.envs.drawing.viewpoints import Viewpoint, at_rest
@@ -40,7 +40,7 @@ class Scene:
         if lens["projection"] == mujoco.mjtProjection.mjPROJ_ORTHOGRAPHIC.value:
             self._half_view = np.arctan(lens["fovy"] / 2 / viewpoint.pose(rest)[2])  # A length.
         self._pixel_angle = 2 * self._half_view / size
-        self.model = drawable(model, shapes, lens, self._relit, self._shrink)
+        self.model = drawable(model, shapes, lens, self._relit, self._shrink, self._meshes(model))
         # The renderer's bounding tree is shaped by this pose, and afterwards only stretched.
         pose = self.poses(model, rest)
         self.model.geom_pos[:], self.model.geom_quat[:] = pose["geom_xpos"], pose["geom_xquat"]
@@ -83,6 +83,10 @@ class Scene:
 
     def _colours(self, model: mujoco.MjModel) -> np.ndarray:
         return self._shapes.gather(model, "rgba")
+
+    def _meshes(self, model: mujoco.MjModel) -> dict[int, Mesh]:
+        """Returns any meshes that are to be drawn in place of shapes."""
+        return {}
 
     def _shrink(self, width: int) -> int:
         """Returns the factor by which a texture of this width is averaged down."""

@@ -6,9 +6,9 @@ import mujoco
 import numpy as np
 
 VISIBLE_GROUPS = 3
-PLANE, HFIELD, MESH, CAPSULE = (
+PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, BOX, MESH = (
     getattr(mujoco.mjtGeom, f"mjGEOM_{kind}").value
-    for kind in ("PLANE", "HFIELD", "MESH", "CAPSULE")
+    for kind in ("PLANE", "HFIELD", "SPHERE", "CAPSULE", "ELLIPSOID", "BOX", "MESH")
 )
 
 

@@ -37,8 +37,7 @@ def _usual(env: Any, model: mujoco.MjModel) -> str:
     renderer, names = _gymnasiums_renderer(env), _names(model)
     if renderer and renderer.camera_id >= 0:
         return names[renderer.camera_id]
-    # A robot soon leaves Gymnasium's free camera, unless an env around it has framed a whole maze.
-    if TRACK in names and (not renderer or hasattr(env.unwrapped, "mujoco_renderer")):
+    if TRACK in names:  # A runner soon leaves Gymnasium's free camera behind.
         return TRACK
     return names[0] if names and not renderer else FREE
 

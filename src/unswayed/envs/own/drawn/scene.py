@@ -7,11 +7,12 @@ from math import ceil
 import mujoco
 import numpy as np
 
-from unswayed.envs.drawing.models import texture_pixels
+from unswayed.envs.drawing.models import Mesh, texture_pixels
 from unswayed.envs.drawing.scene import Scene
 from unswayed.envs.drawing.shapes import PLANE, VISIBLE_GROUPS, Shapes
 from unswayed.envs.drawing.variation import Variation
 from unswayed.envs.drawing.viewpoints import LENS_FIELDS, Viewpoint
+from unswayed.envs.own.drawn.dice import dice_among, die
 from unswayed.errors import UnswayedError
 from unswayed.scenery.backgrounds import CHANGES
 
@@ -68,6 +69,10 @@ class OwnScene(Scene):
             centre += axes @ (np.rint(beyond / period) * period)
         return pose
 
+    def _meshes(self, model: mujoco.MjModel) -> dict[int, Mesh]:
+        dice, geoms = dice_among(model), enumerate(self._shapes.geoms)
+        return {i: die(model.geom_type[g], model.geom_size[g]) for i, g in geoms if g in dice}
+
     def _shrink(self, width: int) -> int:
         return ceil(width / max(TEXELS_TO_A_PIXEL * self._size, 256))
 
@@ -86,6 +91,7 @@ def signature(model: mujoco.MjModel) -> bytes:
     digest = blake2b(repr(model.vis.global_.fovy).encode())
     for field in BUILT_IN_FIELDS:
         digest.update(getattr(model, field).tobytes() + b";")
+    digest.update((dice := dice_among(model)).tobytes() + model.geom_size[dice].tobytes())
     meshes = np.split(model.mesh_vert, model.mesh_vertadr[1:])
     for values in (*meshes, *(texture_pixels(model, index) for index in range(model.ntex))):
         digest.update(values.ravel()[:: values.size // SAMPLES | 1].tobytes())
