@@ -54,8 +54,8 @@ def parsing_only(monkeypatch):
         cli(wraps(command)(lambda *_, **__: None) if isfunction(command) else command, **options)
         raise Parsed
 
-    def stop_after_trains_flags(flags):
-        parse(flags, Sources())
+    def stop_after_trains_flags(flags, _=None, *command):
+        parse(flags, Sources(), *command)
         raise Parsed
 
     def check(arguments):

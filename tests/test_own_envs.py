@@ -436,7 +436,7 @@ ARM = """
 import gc, sys, numpy, unswayed
 from unswayed.cli import main
 arm, out, *flags = sys.argv[1:]
-first, second = (unswayed.make(arm) for _ in range(2))
+first, second = (unswayed.make(arm, mujoco_renderer="env") for _ in range(2))
 before, _ = first.reset(seed=0)
 second.reset(seed=1)
 second.close()
@@ -444,7 +444,7 @@ del second
 gc.collect()
 assert before.std() > 5 and numpy.array_equal(first.reset(seed=0)[0], before)
 first.close()
-assert main(["train", "--env", arm, "--out", out, *flags]) == 0
+assert main(["train", "--env", arm, "--mujoco-renderer", "env", "--out", out, *flags]) == 0
 assert main(["eval", out, "--env", arm]) == 0
 """
 
