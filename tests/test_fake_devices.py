@@ -24,7 +24,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from unswayed.engine.engine import Adam, Engine
+from unswayed.engine.engine import Engine
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Loss
 from unswayed.engine.views import scaled
@@ -75,7 +75,7 @@ def rehearse(env, settings, device, monkeypatch):
     overlays = {"pictures": torch.empty(4, 3, 12, 12, dtype=torch.uint8)}
     # Fake weights cannot be moved, so they are made in place. Adam takes neither device.
     monkeypatch.setattr(Weights, "to", lambda *_, **__: None)
-    monkeypatch.setattr(Adam, "step", lambda _: None)
+    monkeypatch.setattr(torch.optim.Adam, "step", lambda _: None)
     if device == CUDA:
         monkeypatch.setattr(Engine, "_descend", lambda *_: {})
     plan = Plan(device, tuned=True, graphs=False)

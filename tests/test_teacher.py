@@ -10,9 +10,7 @@ from hypothesis import strategies as st
 from probes import Simulated, tiny_agent
 
 from unswayed import Agent
-from unswayed.buffers.replay import Replay
 from unswayed.learners.state_sac import projected
-from unswayed.nn.observations import Spec
 from unswayed.training.evaluation import Evaluator
 from unswayed.training.stopping import has_stopped_improving
 
@@ -46,19 +44,6 @@ def test_a_teacher_learns_whatever_the_scale_of_its_rewards(scale, offset):
 
     agent = tiny_agent(env, preset="teacher", discount=0.5).learn(400)
     assert (agent.evaluate(episodes=10).mean_return - 10 * offset) / scale > 6
-
-
-def test_its_replay_draws_steps_in_line_with_how_late_they_came():
-    spec = Spec({}, {"time": 1}, 1, [-1], [1])
-    replay, every = Replay(spec, 2000, 1, 0.9, 1, seed=0, favours_recent=True), np.ones(1, bool)
-    replay.begin({"time": torch.zeros(1, 1)}, every)
-    for time in range(1, 1000):
-        arrival = {"time": torch.full((1, 1), float(time))}
-        replay.add({"action": np.zeros((1, 1))}, np.zeros(1), ~every, arrival, every)
-    times = replay.minibatch(20_000, ["now"]).observations["now"]["time"]
-    assert torch.histc(times, 4, 0, 1000) / 20_000 == pytest.approx(
-        np.array([1, 3, 5, 7]) / 16, abs=0.01
-    )
 
 
 @pytest.mark.parametrize(

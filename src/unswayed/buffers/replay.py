@@ -26,17 +26,16 @@ class Replay(Buffer):
         *,
         batch_size: int = 1,
         labelled: bool = False,
-        favours_recent: bool = False,
     ) -> None:
         """A `labelled` replay keeps a teacher's action, as `label`, beside each executed one."""
         slots = math.ceil(capacity / num_envs) + spec.frame_stack + 1, num_envs
         columns = {"label": (spec.action_size,)} if labelled else {}
         super().__init__(spec, slots, columns, seed, device)
-        self._recorded, self._favours_recent = list(columns), favours_recent
+        self._recorded = list(columns)
         self._discount, self._n_step, self._batch_size = discount, n_step, batch_size
 
     def minibatch(self, size: int | None, moments: Sequence[Moment]) -> Transitions:
-        """Draws stored transitions at random. There must be at least one."""
+        """Uniform over the stored transitions. There must be at least one."""
         size = size or self._batch_size
         start, envs = self._draw(size)
         window, taken = self._window(start, envs, self._n_step)
@@ -63,9 +62,6 @@ class Replay(Buffer):
             drawn = self._rng.integers(ends[-1], size=2 * size)
             envs = np.searchsorted(ends, drawn, side="right")
             position = self._written[envs] - (ends[envs] - drawn)
-            if self._favours_recent:  # The later of two draws: chances rise in line with time.
-                other = self._rng.integers(oldest[envs], self._written[envs])
-                position = np.maximum(position, other)
             at = position % self._length, envs
             history = np.minimum(self._columns["age"][at], self._stack - 1)
             usable = self._columns["stepped"][at] & (position - history >= oldest[envs])

@@ -15,6 +15,7 @@ from torch.nn.utils import clip_grad_norm_
 
 from unswayed.engine.graphs import on_device
 from unswayed.engine.hardware import Plan, keep_freed_memory
+from unswayed.engine.optimiser import Optimiser
 from unswayed.engine.stages import Batch, Loss, Moment, Stage, Transitions
 from unswayed.engine.views import ViewMaker
 from unswayed.errors import UnswayedError, unknown
@@ -32,11 +33,6 @@ class Variant(NamedTuple):
     stages: tuple[str, ...]
     afters: tuple[str, ...]
     strong: tuple[str, ...]
-
-
-class Adam(torch.optim.Adam):
-    def _accelerator_graph_capture_health_check(self) -> None:
-        """Torch's check starts CUDA even for weights on a CPU. The plan says what is captured."""
 
 
 class Engine:
@@ -60,18 +56,7 @@ class Engine:
         self.updates = 0
         if plan.tuned and plan.device.type == "cpu":
             keep_freed_memory()
-        self.optimisers = {
-            stage.name: Adam(
-                stage.parameters(),
-                stage.learning_rate,
-                eps=stage.adam_epsilon,
-                weight_decay=stage.weight_decay,
-                decoupled_weight_decay=bool(stage.weight_decay),
-                fused=plan.tuned or None,
-                capturable=plan.captured,
-            )
-            for stage in stages
-        }
+        self.optimisers = {stage.name: Optimiser(stage, plan) for stage in stages}
         views = [view for stage in stages for view in stage.views.values()]
         self._strong_choices = sorted({view.strong for view in views if view.strong})
         self._losses = {
@@ -199,7 +184,7 @@ class Engine:
 
     def _descend(self, stage: Stage, loss: Tensor) -> dict[str, Tensor]:
         optimiser, logs = self.optimisers[stage.name], {}
-        parameters = optimiser.param_groups[0]["params"]
+        parameters = optimiser.moved
         loss.backward(inputs=parameters)
         if stage.max_gradient_norm:
             logs["gradient_norm"] = clip_grad_norm_(parameters, stage.max_gradient_norm)

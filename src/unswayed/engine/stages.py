@@ -131,6 +131,8 @@ class Stage:
     adam_epsilon: float = 1e-8
     weight_decay: float = 0.0
     """As in AdamW."""
+    kernel_learning_rate: float = 0.0
+    """If set, the kernels of convolutions are moved at this rate by Muon, in place of Adam."""
 
     def parameters(self) -> list[nn.Parameter]:
         """Returns the trainable parameters in `moves`, each once."""

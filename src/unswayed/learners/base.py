@@ -16,8 +16,6 @@ class Learner(nn.Module):
     on_policy: ClassVar[bool]
     """Whether it learns from rollouts, as opposed to a replay."""
     takes_discrete: ClassVar[bool] = False
-    favours_recent: ClassVar[bool] = False
-    """Whether its replay should draw newer steps more often."""
 
     def __init__(self, encoder: Encoder, readings: Readings, spec: Spec, settings: Any) -> None:
         super().__init__()

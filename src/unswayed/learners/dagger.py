@@ -97,6 +97,7 @@ class DAgger(Learner):
                 after=self.average.follow,
                 after_period=4,
                 weight_decay=s.weight_decay,
+                kernel_learning_rate=s.kernel_learning_rate,
             )
         ]
 

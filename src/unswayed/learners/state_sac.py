@@ -24,8 +24,9 @@ from unswayed.nn.readings import Readings
 from unswayed.settings.learners import StateSACSettings
 
 LOG_STD_LOW, LOG_STD_HIGH = -5, 2
-LOWEST, HIGHEST = -20, 100
-"""The range of the atoms. Rewards are scaled so that no return exceeds it."""
+LARGEST_VALUE, LEAST_REACH = 100, 20
+"""Rewards are scaled so that no return is larger than the first. The atoms reach at least the
+second on both sides of zero, which leaves room for the entropy bonus."""
 
 
 def projected(probabilities: Tensor, values: Tensor, atoms: Tensor) -> Tensor:
@@ -44,10 +45,10 @@ def cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
 
 
 class StateSAC(Learner):
-    on_policy, favours_recent = False, True
+    on_policy = False
     settings: StateSACSettings
-    atoms: Tensor
-    largest_value: Tensor
+    extremes: Tensor
+    """The lowest and the highest return that the rewards so far could add up to."""
 
     def __init__(
         self, encoder: Encoder, readings: Readings, spec: Spec, settings: StateSACSettings
@@ -62,8 +63,7 @@ class StateSAC(Learner):
         self.targets = deepcopy(self.critics).requires_grad_(False)
         self.average = PolynomialAverage(nn.ModuleList([self.actor]))
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.temperature)))
-        self.register_buffer("atoms", torch.linspace(LOWEST, HIGHEST, settings.atoms))
-        self.register_buffer("largest_value", torch.tensor(1e-3))
+        self.register_buffer("extremes", torch.tensor([0, 1e-9]))
 
     def trained_encoder(self) -> tuple[Encoder, nn.Module]:
         return self.encoder, nn.Identity()
@@ -77,7 +77,7 @@ class StateSAC(Learner):
         return self._sample(self.latent(observation))[0]
 
     def exploration_state(self, envs: int) -> dict[str, Tensor]:
-        self._noise = self.atoms.new_zeros(envs, self._action_size)
+        self._noise = self.extremes.new_zeros(envs, self._action_size)
         return {"noise": self._noise}
 
     def explore(self, observation: Observation) -> dict[str, Tensor]:
@@ -88,17 +88,17 @@ class StateSAC(Learner):
     def stages(self, reading: Reading) -> list[Stage]:
         s, rate = self.settings, self.settings.learning_rate
         targets, sources = list(self.targets.parameters()), list(self.critics.parameters())
-        decaying = partial(Stage, learning_rate=rate, weight_decay=s.weight_decay)
         return [
-            decaying(
+            Stage(
                 "critic",
                 self.fit_critics,
                 [self.critics],
+                rate,
                 views={"now": View(), "later": View("bootstrap")},
                 after=partial(torch._foreach_lerp_, targets, sources, s.target_rate),
                 after_period=2,
             ),
-            decaying("actor", self.fit_actor, [self.actor], period=2, after=self.average.follow),
+            Stage("actor", self.fit_actor, [self.actor], rate, period=2, after=self.average.follow),
             Stage("temperature", self.fit_temperature, [self.log_temperature], rate, period=2),
         ]
 
@@ -107,31 +107,35 @@ class StateSAC(Learner):
             state, later = self.latent(batch.views["now"]), self.latent(batch.views["later"])
             action, log_prob = self._sample(later)
             probabilities = self.targets(torch.cat([later, action], 1)).softmax(-1).mean(0)
-            bonus = -self.log_temperature.exp() * log_prob
-            reward = self._scaled_reward(batch) + batch.discount * bonus
-            values = torch.addcmul(reward[:, None], batch.discount[:, None], self.atoms)
-            target = projected(probabilities, values, self.atoms)
+            scale, atoms = self._scale_and_atoms(batch)
+            reward = scale * batch.reward - batch.discount * self.log_temperature.exp() * log_prob
+            values = torch.addcmul(reward[:, None], batch.discount[:, None], atoms)
+            target = projected(probabilities, values, atoms)
         logits = self.critics(torch.cat([state, batch.action], 1))
-        return Loss(cross_entropy(logits, target).mean(), shared={"state": state})
+        return Loss(cross_entropy(logits, target).mean(), shared={"state": state, "atoms": atoms})
 
     def fit_actor(self, batch: Batch) -> Loss:
-        state = batch.shared["state"]
-        action, log_prob = self._sample(state)
-        value = (self.critics(torch.cat([state, action], 1)).softmax(-1) @ self.atoms).mean()
+        state, atoms = batch.shared["state"], batch.shared["atoms"]
+        blurred = state.add(torch.randn_like(state), alpha=self.settings.state_noise)
+        action, log_prob = self._sample(blurred)
+        value = (self.critics(torch.cat([state, action], 1)).softmax(-1) @ atoms).mean()
         entropy = -log_prob.mean()
         loss = -value - self.log_temperature.detach().exp() * entropy
         return Loss(loss, {"entropy": entropy.detach()}, shared={"entropy": entropy})
 
     def fit_temperature(self, batch: Batch) -> Loss:
-        temperature = self.log_temperature.exp()
-        loss = temperature_loss(temperature, -batch.shared["entropy"], -self._action_size)
+        temperature, aim = self.log_temperature.exp(), self.settings.entropy * self._action_size
+        loss = temperature_loss(temperature, -batch.shared["entropy"], aim)
         return Loss(loss, {"value": temperature.detach()})
 
-    def _scaled_reward(self, batch: Batch) -> Tensor:
-        """Scales rewards so that the largest so far, if it went on for ever, is the top atom."""
-        for_ever = batch.reward.abs() / (1 - batch.discount).clamp(min=1e-3)
-        self.largest_value.clamp_(min=for_ever.max())
-        return batch.reward * (HIGHEST / self.largest_value)
+    def _scale_and_atoms(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Widens the `extremes` to this batch. Returns the factor on rewards, and the atoms."""
+        for_ever = batch.reward / (1 - batch.discount).clamp(min=1e-3)
+        self.extremes.copy_(torch.stack(torch.cat([self.extremes, for_ever]).aminmax()))
+        scale = LARGEST_VALUE / self.extremes.abs().max()
+        low, high = (scale * self.extremes).abs().clamp(min=LEAST_REACH)
+        shares = torch.linspace(0, 1, self.settings.atoms, device=scale.device)
+        return scale, shares * (low + high) - low
 
     def _sample(self, state: Tensor, noise: Tensor | None = None) -> tuple[Tensor, Tensor]:
         mean, raw_log_std = self.actor(state)[0].chunk(2, dim=1)

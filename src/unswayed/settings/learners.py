@@ -126,16 +126,18 @@ class StateSACSettings(Section):
 
     learning_rate: PositiveFloat = 1e-3
     """Learning rate of the actor, the critics and the temperature."""
-    weight_decay: NonNegativeFloat = 0.1
-    """Decay of the actor's and the critics' weights, as in AdamW."""
     hidden_size: PositiveInt = Field(default=128, le=8192)
     """Width of the actor's and the critics' two hidden layers."""
     atoms: int = Field(default=64, ge=2, le=1024)
     """Number of values among which a critic shares out its probability."""
     target_rate: float = Field(default=0.04, gt=0, le=1)
     """Fraction by which the target critics move towards the trained ones, every second update."""
-    temperature: PositiveFloat = 0.1
+    temperature: PositiveFloat = 1.0
     """Initial temperature, which is the weight of the entropy bonus."""
+    state_noise: NonNegativeFloat = 0.0
+    """Noise on the state that the actor learns from, in deviations, as a student's errors are."""
+    entropy: float = -1.0
+    """The entropy that the temperature aims for, for each dimension of the action."""
     noise_correlation: float = Field(default=0.7, ge=0, lt=1)
     """Correlation of the exploration noise from one step to the next."""
 
@@ -144,7 +146,9 @@ class DAggerSettings(Section):
     """Settings of a student, which imitates its teacher by DAgger."""
 
     learning_rate: PositiveFloat = 1e-3
-    """Learning rate of the encoder and the head."""
+    """Learning rate of the projection and the head."""
+    kernel_learning_rate: NonNegativeFloat = 1e-2
+    """Learning rate of the convolutions, which Muon trains. With 0, Adam trains them too."""
     weight_decay: NonNegativeFloat = 0.05
     """Decay of their weights, as in AdamW."""
     hidden_size: PositiveInt = Field(default=256, le=8192)

@@ -247,7 +247,7 @@ class Trainer:
 def _has_stepped(engine: Engine) -> bool:
     """Whether an optimiser has begun a step beyond those of the finished updates."""
     for name, optimiser in engine.optimisers.items():
-        steps = [int(state["step"]) for state in optimiser.state.values() if state]
+        steps = [int(state["step"]) for state in optimiser.state.values() if "step" in state]
         finished = math.ceil(engine.updates / engine.stages[name].period)
         if 0 in steps or max(steps, default=0) != finished:
             return True
@@ -282,5 +282,4 @@ def _open_buffer(s: Settings, num_envs: int, networks: Networks) -> Buffer:
         plan.device,
         batch_size=s.batch_size,
         labelled=bool(s.teacher),
-        favours_recent=networks.learner.favours_recent,
     )
