@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from unswayed.engine.stages import Batch, Loss, Reading, Stage, View
 from unswayed.errors import UnswayedError
 from unswayed.learners.base import Learner
-from unswayed.learners.sac import temperature_loss
 from unswayed.nn.averaging import PolynomialAverage
 from unswayed.nn.distributions import squashed_gaussian
 from unswayed.nn.encoders import Encoder
@@ -116,17 +115,20 @@ class StateSAC(Learner):
 
     def fit_actor(self, batch: Batch) -> Loss:
         state, atoms = batch.shared["state"], batch.shared["atoms"]
-        blurred = state.add(torch.randn_like(state), alpha=self.settings.state_noise)
-        action, log_prob = self._sample(blurred)
+        action, log_prob = self._sample(state)
         value = (self.critics(torch.cat([state, action], 1)).softmax(-1) @ atoms).mean()
         entropy = -log_prob.mean()
         loss = -value - self.log_temperature.detach().exp() * entropy
-        return Loss(loss, {"entropy": entropy.detach()}, shared={"entropy": entropy})
+        return Loss(
+            loss, {"entropy": entropy.detach()}, shared={"entropy": entropy, "value": value}
+        )
 
     def fit_temperature(self, batch: Batch) -> Loss:
-        temperature, aim = self.log_temperature.exp(), self.settings.entropy * self._action_size
-        loss = temperature_loss(temperature, -batch.shared["entropy"], aim)
-        return Loss(loss, {"value": temperature.detach()})
+        temperature, actions = self.log_temperature.exp(), self._action_size
+        least = self.settings.least_temperature * batch.shared["value"].abs() + 1e-9
+        # SAC aims for an entropy of -1 in each dimension. This also keeps the temperature up.
+        excess = (batch.shared["entropy"] + actions).minimum(actions * (temperature / least - 1))
+        return Loss(temperature * excess.detach(), {"value": temperature.detach()})
 
     def _scale_and_atoms(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Widens the `extremes` to this batch. Returns the factor on rewards, and the atoms."""

@@ -38,7 +38,9 @@ class Centre(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         if not self.local:
-            return pixels - pixels.mean((2, 3), keepdim=True)
+            # With channels last, a whole row of means is subtracted much faster than one pixel's.
+            row = torch.empty_like(pixels[:, :, :1])
+            return pixels - row.copy_(pixels.mean((2, 3), keepdim=True))
         planes = pixels.contiguous()
         return planes - self.rows @ (planes @ self.columns.T)
 

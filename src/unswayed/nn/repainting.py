@@ -16,6 +16,8 @@ KEPT = 0.1
 """The share of samples that keep the env's own scenery."""
 SLIDE = 0.08
 """The most that a picture moves from frame to frame, as a share of the frame's height."""
+OWN_COLOUR = 0.25
+"""The share of pictures that are tinted like something in the frame."""
 BLEND = 0.6
 """The most weight that an overlay gets."""
 
@@ -63,15 +65,16 @@ def repainter(spec: Spec, source: Callable[[int], Tensor]) -> Callable[[Observat
         for name, size in sizes.items():
             stacks = observation[name]
             frames = stacks.unflatten(1, (-1, 3))
-            scenery = _recoloured(pictures[size].draw(*frames.shape[:2]))
+            scenery = pictures[size].draw(*frames.shape[:2])
             if name in masks:
-                painted = replaced(observation[masks[name]].unflatten(1, (-1, 4)), scenery)
+                cutouts = observation[masks[name]].unflatten(1, (-1, 4))
+                painted = replaced(cutouts, _recoloured(scenery, like=cutouts[:, -1, :3]))
             else:
-                painted = blended(frames, scenery)
+                painted = blended(frames, _recoloured(scenery, like=frames[:, -1]))
             if spec.inputs[name].channel_count == 1:
                 painted = painted.mean(2, keepdim=True).expand_as(painted)
             kept = round(KEPT * len(stacks))  # A minibatch is in random order.
-            painted = painted[kept:].clamp(0, 255).byte().flatten(1, 2)
+            painted = painted[kept:].byte().flatten(1, 2)
             result[name] = torch.cat([stacks[:kept], painted])
         return result
 
@@ -81,7 +84,8 @@ def repainter(spec: Spec, source: Callable[[int], Tensor]) -> Callable[[Observat
 def replaced(cutouts: Tensor, scenery: Tensor) -> Tensor:
     """Puts the scenery behind cutouts, (batch, frames, 4, height, width)."""
     foreground, behind = cutouts.float().split([3, 1], dim=2)
-    return torch.addcmul(foreground, behind, scenery, value=1 / 255)
+    # Both were rounded, so with 255 their sum could overflow a byte.
+    return torch.addcmul(foreground, behind, scenery, value=1 / 256)
 
 
 def blended(frames: Tensor, scenery: Tensor) -> Tensor:
@@ -89,13 +93,23 @@ def blended(frames: Tensor, scenery: Tensor) -> Tensor:
     return torch.lerp(frames.float(), scenery, weight)
 
 
-def _recoloured(pictures: Tensor) -> Tensor:
-    """Blends each picture with a plain colour, for scenery of any contrast and brightness."""
+def _recoloured(pictures: Tensor, like: Tensor) -> Tensor:
+    """Gives pictures any contrast and brightness, and some a colour from a frame of `like`.
+
+    Scenery in the task's own colours is the hardest, and chance alone would seldom draw it.
+    """
     batch, device = len(pictures), pictures.device
-    contrast = _uniform((batch, 1, 1, 1, 1), 0, 1, device).sqrt()
-    light = _uniform((batch, 1, 1, 1, 1), 0, 255, device)
-    colour = light * _uniform((batch, 1, 3, 1, 1), 0.6, 1.2, device).clamp(max=1)
-    return pictures.float().mul_(contrast).add_((1 - contrast) * colour)
+    pixels = like.flatten(2)
+    drawn = torch.randint(pixels.shape[2], (batch, 1, 64), device=device).expand(-1, 3, -1)
+    candidates = pixels.gather(2, drawn).float()
+    brightest = candidates.sum(1, keepdim=True).argmax(2, keepdim=True).expand(-1, 3, -1)
+    own = candidates.gather(2, brightest)[..., 0] + 1
+    alike = torch.rand(batch, 1, device=device) < OWN_COLOUR
+    hue = torch.where(alike, own / own.amax(1, keepdim=True), _uniform((batch, 3), 0.7, 1, device))
+    contrast = _uniform((batch, 1), 0, 1, device).sqrt()
+    plain = (1 - contrast) * _uniform((batch, 1), 0, 255, device) * hue
+    gain = contrast * torch.where(alike, hue, 1)
+    return pictures.float().mul_(gain[:, None, :, None, None]).add_(plain[:, None, :, None, None])
 
 
 def _uniform(shape: Sequence[int], low: float, high: float, device: torch.device) -> Tensor:

@@ -21,10 +21,11 @@ def queued_forward_pass(
     plan: Plan,
     dtype: torch.dtype = torch.float32,
     fixed_batch: bool = False,
+    repaint: Callable[[Observation], Observation] = dict,
 ) -> Callable[[Observation], Callable[[], Any]]:
     """Returns a function that starts the work, and itself returns one that waits for the result."""
     forward = on_device(
-        lambda _, observation: network(scaled(observation, spec.cameras, dtype, plan)),
+        lambda _, observation: network(scaled(repaint(observation), spec.cameras, dtype, plan)),
         replace(plan, dtype=dtype, graphs=plan.graphs and fixed_batch),
     )
 

@@ -134,10 +134,8 @@ class StateSACSettings(Section):
     """Fraction by which the target critics move towards the trained ones, every second update."""
     temperature: PositiveFloat = 1.0
     """Initial temperature, which is the weight of the entropy bonus."""
-    state_noise: NonNegativeFloat = 0.0
-    """Noise on the state that the actor learns from, in deviations, as a student's errors are."""
-    entropy: float = -1.0
-    """The entropy that the temperature aims for, for each dimension of the action."""
+    least_temperature: NonNegativeFloat = 0.001
+    """The temperature's floor, as a share of the mean value, so that the policy forgives errors."""
     noise_correlation: float = Field(default=0.7, ge=0, lt=1)
     """Correlation of the exploration noise from one step to the next."""
 
@@ -155,7 +153,7 @@ class DAggerSettings(Section):
     """Width of the head's hidden layer."""
     handover_steps: NonNegativeInt = 8000
     """Steps over which the share of the actions that the teacher takes falls from all to none."""
-    shortest_episode: NonNegativeInt = 16
+    shortest_episode: NonNegativeInt = 48
     """Training cuts episodes at random from this many steps on. 0 lets each run to its end."""
     repaint: bool = True
     """Draw new scenery for every sample, from the pictures that --overlay names."""

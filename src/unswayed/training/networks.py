@@ -1,5 +1,6 @@
 """Puts a policy and a method together, and gives the stages that train them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ from unswayed.engine.engine import Engine
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Stage, View
 from unswayed.nn.augmentations import OVERLAYS, augmentations
-from unswayed.nn.observations import Spec
+from unswayed.nn.observations import Observation, Spec
 from unswayed.nn.repainting import repainter
 from unswayed.nn.textures import heaps, textures
 from unswayed.nn.winograd import suits_winograd
@@ -67,6 +68,13 @@ class Networks(Weights):
         penalty = self.method.penalty()
         return [*self.method.stages(), first.plus(penalty) if penalty else first, *others]
 
+    def repainter(self) -> Callable[[Observation], Observation]:
+        """Returns what gives a student's observations new scenery, and leaves any other's."""
+        s = self._settings
+        return (
+            repainter(self.spec, self._overlays.scenery) if s.teacher and s.dagger.repaint else dict
+        )
+
     def engine(self, stages: list[Stage], plan: Plan, adapting: bool = False) -> Engine:
         """An engine that is `adapting` learns from the scenery as it is."""
         s, method = self._settings, self.method
@@ -74,8 +82,7 @@ class Networks(Weights):
         overlays = self._overlays.pictures if used.intersection(OVERLAYS) else None
         reach = s.shift, s.shift if s.side_shift is None else s.side_shift
         kinds = augmentations(reach, method.grayscale_probability, overlays)
-        repaints = s.teacher and s.dagger.repaint and not adapting
-        repaint = repainter(self.spec, self._overlays.scenery) if repaints else dict
+        repaint = dict if adapting else self.repainter()
         return Engine(stages, plan, kinds, self.spec.cameras, s.seed, method.choose, repaint)
 
 

@@ -39,14 +39,17 @@ class Step(NamedTuple):
 def stacked(before: Observation, newest: Observation, spec: Spec, began: np.ndarray) -> Observation:
     """Returns each camera's stack with one more frame. Where an episode `began`, that fills it."""
     observation = dict(newest)
-    for name in spec.cameras if spec.frame_stack > 1 else ():
+    for name in [*spec.cameras, *spec.cutouts] if spec.frame_stack > 1 else ():
+        channels = newest[name].shape[1]
         if not began.any():
-            observation[name] = torch.cat([before[name][:, 3:], newest[name]], dim=1).contiguous()
+            observation[name] = torch.cat(
+                [before[name][:, channels:], newest[name]], 1
+            ).contiguous()
             continue
         observation[name] = newest[name].repeat(1, spec.frame_stack, 1, 1)
         if not began.all():
             going_on = torch.from_numpy(~began)
-            observation[name][going_on, :-3] = before[name][going_on, 3:]
+            observation[name][going_on, :-channels] = before[name][going_on, channels:]
     return observation
 
 

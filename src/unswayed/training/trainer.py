@@ -99,11 +99,14 @@ class Trainer:
         self.best: dict[str, Any] = {}
         """With `stop_early`: the highest evaluated `return` so far, and its `weights`."""
         self._exploration = learner.exploration_state(envs.num_envs)
-        self._explored = spec.groups[CRITIC]
+        self._explored = [*spec.groups[CRITIC], *spec.cutouts]
         self._action_shape = envs.num_envs, spec.action_size
         # What a rollout records must be what the update computes, so it is in the same precision.
         dtype = plan.dtype if learner.on_policy else torch.float32
-        self._explore = queued_forward_pass(learner.explore, spec, plan, dtype, fixed_batch=True)
+        # A student acts in the scenery that it learns in, or it would never meet its own mistakes.
+        self._explore = queued_forward_pass(
+            learner.explore, spec, plan, dtype, fixed_batch=True, repaint=networks.repainter()
+        )
         self._fault: str | None = None
         self._random = RandomStream(plan.device, derive_seed(settings.seed, "torch"))
 
