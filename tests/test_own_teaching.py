@@ -188,3 +188,13 @@ def test_only_mujoco_that_can_be_built_again_counts_as_simulated():
     with closing(sources):
         found = [Own.is_simulated(add_training_env(env, sources), sources) for env in envs]
     assert found == [True, False, False, False]
+
+
+def test_a_robot_that_holds_a_mujoco_model_is_not_copied():
+    class Robot(gym.Env):
+        def __init__(self):
+            twin = gym.make("Pusher-v5").unwrapped
+            self.model, self.data = twin.model, twin.data
+
+    with closing(Sources()) as sources:
+        assert not Own.is_simulated(add_training_env(Robot, sources), sources)

@@ -83,6 +83,7 @@ def test_it_loads_with_its_actions_history_and_settings_and_saves_them_again(run
 def test_saving_it_in_todays_format_keeps_every_tensor(run, tmp_path):
     Agent.load(run, device="cpu").save(tmp_path / "again")
     before, after = load_file(run / "checkpoint.safetensors"), load_file(tmp_path / "again")
+    before.pop("outline.json.zlib", None)  # It is all that is not a tensor, and may gain entries.
     torch.testing.assert_close({name: after[name] for name in before}, before, rtol=0, atol=0)
 
 

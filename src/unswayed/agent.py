@@ -335,7 +335,7 @@ class Agent:
         teacher.check(self._envs, self.settings)
         if saved:
             teacher.load_state_dict(saved)
-        elif teacher.saved and not teacher.saved.config.settings.from_state:
+        elif teacher.saved and not teacher.acts_on_state:
             self.conditions.memory += [replace(seen, earlier=True) for seen in teacher.saved.seen]
         trainer.teacher = teacher
 

@@ -1,4 +1,4 @@
-"""Saves small runs with the installed unswayed, into a new folder: python make.py FOLDER"""
+"""Saves small runs with the installed unswayed, into a new folder: make.py FOLDER [NAME...]"""
 
 import sys
 from pathlib import Path
@@ -32,7 +32,7 @@ def fixed_inputs(spec):
     """Eight observations as the env gives them. Frames are coarse, so that they compress."""
     rng, inputs = np.random.default_rng(0), {}
     for name in spec.cameras:
-        side = max(spec.input(name).shape)
+        side = max(spec.inputs[name].shape)
         blocks = rng.integers(0, 256, (8, spec.frame_stack, 4, 4, 3), np.uint8)
         inputs[name] = blocks.repeat(side // 4, 2).repeat(side // 4, 3)
     for name, length in spec.vectors.items():
@@ -41,8 +41,8 @@ def fixed_inputs(spec):
 
 
 if __name__ == "__main__":
-    for name, flags in COMMANDS.items():
-        folder, command = Path(sys.argv[1], name), f"train {flags} {COMMON}"
+    for name in sys.argv[2:] or COMMANDS:
+        folder, command = Path(sys.argv[1], name), f"train {COMMANDS[name]} {COMMON}"
         assert main([*command.split(), "--out", str(folder)]) == 0
         agent = Agent.load(folder, device="cpu")
         inputs = fixed_inputs(agent.spec)

@@ -12,6 +12,7 @@ from unswayed.checking.playing import play
 from unswayed.checking.sheet import Rows
 from unswayed.engine.stages import View
 from unswayed.envs.conditions import Condition
+from unswayed.errors import UnswayedError
 from unswayed.nn.observations import Observation
 from unswayed.seeding import derive_seed
 from unswayed.settings.methods import AugmentationKind
@@ -25,7 +26,12 @@ STEPS_APART = 8
 def preview(agent: Agent, episodes: int, every_kind: bool = False) -> dict[str, Rows]:
     """Rows of frames under their headings. A column is an episode, but in the stack's row."""
     seen, remarks = agent.conditions.seen, agent.conditions.exposure()
-    stacks = {c.name: _stacks(agent, c, episodes) for c in (seen, *agent.conditions.unseen)}
+    if agent.settings.from_state:
+        raise UnswayedError("a teacher sees no frames. To preview a student, give --teacher state.")
+    stacks = {
+        c.name: _cameras(agent, _stacks(agent, _stepper(agent, c), episodes))
+        for c in (seen, *agent.conditions.unseen)
+    }
     trained_on = stacks[seen.name]
     sections = {
         "Conditions": {
@@ -41,15 +47,26 @@ def preview(agent: Agent, episodes: int, every_kind: bool = False) -> dict[str, 
     others = {kind: View(strong=(kind,)) for kind in get_args(AugmentationKind) if every_kind}
     others = {kind: view for kind, view in others.items() if not _among(kind, used)}
     with RandomStream(agent.plan.device, derive_seed(agent.settings.seed, "preview")).in_use():
+        if agent.settings.teacher:
+            training = _stacks(agent, agent.trainer.stepper, episodes)
+            trained_on = _cameras(agent, agent.networks.repainter()(training))
         for heading, views in (("Views that it learns from", used), ("Other kinds", others)):
             if views:
                 sections[heading] = dict(_augmented(agent, trained_on, views))
     return sections
 
 
-def _stacks(agent: Agent, condition: Condition, episodes: int) -> Observation:
-    """Each camera's stack at one moment of each episode. One env plays them, as CARLA has one."""
-    stepper = Stepper(agent.conditions.for_evaluation(condition, 1, "cpu"), agent.policy.spec)
+def _stepper(agent: Agent, condition: Condition) -> Stepper:
+    """One env plays all episodes, as CARLA has one."""
+    return Stepper(agent.conditions.for_evaluation(condition, 1, "cpu"), agent.policy.spec)
+
+
+def _cameras(agent: Agent, observation: Observation) -> Observation:
+    return {name: observation[name] for name in agent.spec.cameras}
+
+
+def _stacks(agent: Agent, stepper: Stepper, episodes: int) -> Observation:
+    """The first env's observation at one moment of each episode."""
     moments = []
     for episode in range(episodes):
         steps = play(stepper, agent.spec, agent.settings.seed, episode)
@@ -59,9 +76,7 @@ def _stacks(agent: Agent, condition: Condition, episodes: int) -> Observation:
                 break
             moment = stepper.observation
         moments.append(moment)
-    return {
-        name: torch.stack([each[name][0] for each in moments]).cpu() for name in agent.spec.cameras
-    }
+    return {name: torch.stack([each[name][0] for each in moments]).cpu() for name in moments[0]}
 
 
 def _used_views(agent: Agent) -> Iterator[tuple[str, View]]:

@@ -21,7 +21,7 @@ def check_run(settings: Settings, out: Path, most_steps: int) -> Iterator[Findin
     # The folder has a check of its own, but a run that has begun may have outlived its source.
     with Agent(**settings.model_dump(), out=out if settings.start_from else None) as agent:
         s = agent.settings
-        yield Finding("run", "ok", f"{s.method} with {s.learner} on {s.env} ({agent.plan})")
+        yield Finding("run", "ok", f"{s.title} ({agent.plan})")
         yield from _spaces(agent.spec)
         (learning,) = guarded("learning", "problem", _buffer(agent))
         yield learning

@@ -42,7 +42,7 @@ def draw(train_flags: list[str], out: Path, episodes: int, every_kind: bool) -> 
     values["eval_episodes"] = 1  # An agent opens this many test envs, to see that they fit.
     with Agent(**values) as agent:
         sections = preview(agent, episodes, every_kind)
-    write_sheet(out, f"{s.method} with {s.learner} on {s.env}, preset {s.preset}", sections)
+    write_sheet(out, f"{s.title}, preset {s.preset}", sections)
     for heading, rows in sections.items():
         print(f"{heading}: {'; '.join(rows)}")
     print(f"The picture is {out}")

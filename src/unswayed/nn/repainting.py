@@ -1,7 +1,7 @@
 """Gives every sample of a minibatch scenery of its own.
 
 Where a camera has a mask, its background is replaced. Where it has none, a picture is blended over
-it. Either way the picture slides across the frames of the stack, as a video would.
+it or replaces one of its colours. The picture slides across the stack's frames, as a video would.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,6 +20,9 @@ OWN_COLOUR = 0.25
 """The share of pictures that are tinted like something in the frame."""
 BLEND = 0.6
 """The most weight that an overlay gets."""
+KEYED, KEY_REACH = 0.5, (30, 150)
+"""With no mask: the share of samples in which a colour is replaced, and how far from that colour a
+pixel may be, summed over its channels."""
 
 
 class Pictures:
@@ -70,7 +73,7 @@ def repainter(spec: Spec, source: Callable[[int], Tensor]) -> Callable[[Observat
                 cutouts = observation[masks[name]].unflatten(1, (-1, 4))
                 painted = replaced(cutouts, _recoloured(scenery, like=cutouts[:, -1, :3]))
             else:
-                painted = blended(frames, _recoloured(scenery, like=frames[:, -1]))
+                painted = overlaid(frames, _recoloured(scenery, like=frames[:, -1]))
             if spec.inputs[name].channel_count == 1:
                 painted = painted.mean(2, keepdim=True).expand_as(painted)
             kept = round(KEPT * len(stacks))  # A minibatch is in random order.
@@ -88,9 +91,21 @@ def replaced(cutouts: Tensor, scenery: Tensor) -> Tensor:
     return torch.addcmul(foreground, behind, scenery, value=1 / 256)
 
 
-def blended(frames: Tensor, scenery: Tensor) -> Tensor:
-    weight = _uniform((len(frames), 1, 1, 1, 1), 0, BLEND, frames.device)
-    return torch.lerp(frames.float(), scenery, weight)
+def overlaid(frames: Tensor, scenery: Tensor) -> Tensor:
+    """Blends the scenery over some stacks. In the others, it replaces one of their colours.
+
+    That is the colour of a random pixel, which most often belongs to the background.
+    """
+    (batch, *_, height, width), device = frames.shape, frames.device
+    pixels = frames.float()
+    keyed = torch.rand(batch, 1, 1, 1, 1, device=device) < KEYED
+    place = torch.randint(height * width, (batch, 1, 1), device=device).expand(-1, 3, -1)
+    key = pixels[:, -1].flatten(2).gather(2, place)[:, None, :, :, None]
+    reach = _uniform((batch, 1, 1, 1, 1), *KEY_REACH, device)
+    distance = (pixels - key).abs_().sum(2, keepdim=True)
+    near = distance.div_(-reach).add_(1.5).clamp_(0, 1).mul_(keyed)
+    blend = _uniform((batch, 1, 1, 1, 1), 0, BLEND, device) * ~keyed
+    return pixels.lerp_(scenery, near.add_(blend))
 
 
 def _recoloured(pictures: Tensor, like: Tensor) -> Tensor:

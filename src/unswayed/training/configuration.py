@@ -90,10 +90,14 @@ def without_effect(settings: Settings) -> dict[str, str]:
 
 
 def _for_own_env(s: Settings, sources: Sources) -> dict[str, Any]:
-    """A MuJoCo simulator can be copied, and a user's policy for one reads its state."""
-    if not Own.is_simulated(s.env, sources):
-        return {}
-    return {"num_envs": 8} | ({"dagger": {"state": True}} if s.teacher else {})
+    """Returns the defaults of a teacher or a student that depend on what the user's env is."""
+    simulated = Own.is_simulated(s.env, sources)
+    defaults: dict[str, Any] = {"num_envs": 8} if simulated else {}
+    if s.teacher and simulated:  # A user's policy for a simulator reads its state.
+        defaults["dagger"] = {"state": True}
+    if s.teacher and s.background == "none" and Own(_settled(s), sources).is_drawn():
+        defaults["test_background"] = ("photos",)
+    return defaults
 
 
 def _settled(settings: Settings) -> Settings:

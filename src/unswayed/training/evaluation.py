@@ -10,7 +10,7 @@ import torch
 from unswayed.envs.conditions import Condition, Conditions
 from unswayed.envs.protocol import Summary
 from unswayed.nn.observations import Spec
-from unswayed.policies.spaces import check_fit
+from unswayed.policies.spaces import check_fit, spec_of
 from unswayed.seeding import derive_seed
 from unswayed.training.interrupts import Waiting
 from unswayed.training.players import Player, TeacherPlayer
@@ -79,8 +79,9 @@ class Evaluator:
         family, seen = conditions.family, conditions.seen
         count = self._count(seen, episodes)
         with Waiting():
-            if teacher.saved and teacher.saved.config.settings.from_state:
-                stepper = Stepper(family.open_state(count, training=False), teacher.saved.spec)
+            if teacher.acts_on_state:
+                envs = family.open_state(count, training=False)
+                stepper = Stepper(envs, spec_of(envs, s.model_copy(update={"from_state": True})))
             else:
                 device = s.render_device or str(self._device)
                 envs = family.open_for_student(seen.scenery, count, device, s.dagger.state, False)

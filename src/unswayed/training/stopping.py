@@ -6,7 +6,6 @@ from statistics import fmean
 from unswayed.runs.logs import History, returns_by_condition
 
 LEAST_EVALUATIONS = 6
-"""Some tasks give almost no reward at first, so a flat start is no reason to stop."""
 LEAST_GAIN = 0.02
 """Of the range of the returns so far. Less than this in the second half of a run ends it."""
 NEARLY_PERFECT = 0.965
@@ -15,12 +14,13 @@ NEARLY_PERFECT = 0.965
 
 def has_stopped_improving(returns: list[float], highest: float | None) -> bool:
     """Takes the mean return of each evaluation so far, and the highest possible one if known."""
-    if highest and max(returns) >= NEARLY_PERFECT * highest:
-        return True
     best = list(accumulate(returns, max))
-    gain, spread = best[-1] - best[len(best) // 2 - 1], best[-1] - min(returns)
-    # A run that has never got a reward goes on, while one that was at its best from the first ends.
-    return len(best) >= LEAST_EVALUATIONS and gain <= LEAST_GAIN * spread and any(returns)
+    if highest and best[-1] >= NEARLY_PERFECT * highest:
+        return True
+    # Hard tasks stall early on. So a run goes on while it has no reward, or under half of all.
+    if len(best) < LEAST_EVALUATIONS or not any(returns) or (highest and best[-1] < highest / 2):
+        return False
+    return best[-1] - best[len(best) // 2 - 1] <= LEAST_GAIN * (best[-1] - min(returns))
 
 
 def early_end(history: History, condition: str, highest: float | None) -> int | None:

@@ -29,6 +29,8 @@ from unswayed.training.teacher_settings import is_code, is_ours
 class Teacher(ABC):
     saved: Snapshot | None = None
     """The run that it comes from, if it is one of ours."""
+    acts_on_state = False
+    """Whether it is known to need nothing but the state, so that its envs need not be drawn."""
 
     @abstractmethod
     def label(self, stepper: Stepper, began: np.ndarray) -> np.ndarray:
@@ -48,6 +50,8 @@ class Teacher(ABC):
 
 
 class ScriptedTeacher(Teacher):
+    acts_on_state = True
+
     def label(self, stepper: Stepper, began: np.ndarray) -> np.ndarray:
         return _in_policy_units(stepper.envs.scripted_actions(), stepper.spec)
 
@@ -86,6 +90,7 @@ class TrainedTeacher(Teacher):
     def __init__(self, saved: Snapshot, student: Settings, device: torch.device) -> None:
         self.saved: Snapshot = saved
         s = saved.config.settings
+        self.acts_on_state = s.from_state
         if is_own(s.encoder.kind) and s.encoder.kind != student.encoder.kind:
             raise not_named("encoder", s.encoder.kind)
         plan = plan_for(saved.spec, s, device, method=None)

@@ -13,7 +13,7 @@ from unswayed.envs.family import BackgroundFamily, Family, Seen, seen_background
 from unswayed.envs.ids import OWN_ENV, EnvId, is_object, label_of
 from unswayed.envs.own.batch import OwnBatch, OwnEnvs
 from unswayed.envs.own.choice import Choice
-from unswayed.envs.own.simulators import usual_renderer, world_of
+from unswayed.envs.own.simulators import is_simulator, usual_renderer
 from unswayed.envs.own.single import Adapted, Alone
 from unswayed.envs.own.sources import Source, Sources
 from unswayed.envs.own.vector import OwnVector
@@ -75,6 +75,10 @@ class Own(BackgroundFamily):
         # With no background, it may well have no mask.
         return () if background.source == "none" else super().default_tests(background)
 
+    def is_drawn(self) -> bool:
+        """Whether we draw it, so that it takes any background. This opens the env."""
+        return bool(self._choice.drawn)
+
     def eval_envs(self, device: str) -> int:
         return self.settings.num_envs
 
@@ -114,9 +118,9 @@ class Own(BackgroundFamily):
 
     @classmethod
     def is_simulated(cls, env: str, sources: Sources) -> bool:
-        """Whether it is one MuJoCo env, of which its id or its function can build more."""
+        """Whether it is one MuJoCo simulation, of which its id or its function can build more."""
         source = sources.find(env)
-        return source.builds and world_of(source.main()) is not None
+        return source.builds and is_simulator(source.main())
 
     @classmethod
     def beside(cls, env: str, training: Family) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 from unswayed.extras import unsuitable
 from unswayed.settings.envs import MujocoRenderer
 
+SIMULATORS = ("gymnasium.envs.mujoco.", "gymnasium_robotics.", "unswayed.envs.own.dm_control")
+
 World = tuple[Any, Any]
 """An `MjModel` and its `MjData`."""
 
@@ -25,6 +27,12 @@ def world_of(env: Any) -> World | None:
             if isinstance(model, mujoco.MjModel) and isinstance(data, mujoco.MjData):
                 return model, data
     return None
+
+
+def is_simulator(env: Any) -> bool:
+    """Whether it is built on a library of simulations. A robot's env may hold a model too."""
+    modules = [kind.__module__ for kind in type(env.unwrapped).__mro__]
+    return any(name.startswith(SIMULATORS) for name in modules) and world_of(env) is not None
 
 
 def instances_in(env: Any) -> list[Any]:
