@@ -29,6 +29,7 @@ def small(monkeypatch):
     monkeypatch.setattr("unswayed.engine.hardware.can_compile", lambda device: False)
 
 
+@pytest.mark.slow
 def test_every_method_and_learner_has_an_update_that_is_timed():
     timed = [case for part in ("methods", "learners", "sizes") for case in cases(part, "cpu", 1)]
     assert all(case.ours().seconds[0] > 0 for case in timed)

@@ -81,9 +81,9 @@ def test_a_dropped_agent_frees_its_engine_at_once(learner, no_collector):
 
 
 def test_an_evaluation_frees_the_copies_that_adapted(no_collector, monkeypatch):
-    def noting(networks, stages, plan):
+    def noting(networks, stages, plan, **more):
         weights.extend(weakref.ref(p) for stage in stages for p in stage.parameters())
-        return engine(networks, stages, plan)
+        return engine(networks, stages, plan, **more)
 
     agent, weights, engine = tiny_agent(Beacon, method="pad"), [], Networks.engine
     agent.evaluate(episodes=1)  # What torch imports on first use holds on to its callers.

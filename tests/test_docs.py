@@ -61,6 +61,7 @@ def parsing_only(monkeypatch):
     def check(arguments):
         with monkeypatch.context() as patch:
             patch.setattr("unswayed.cli.train.parse", stop_after_trains_flags)
+            patch.setattr("unswayed.training.configuration.read_teacher", lambda *_: {})
             patch.setattr(tyro, "cli", stop)
             with pytest.raises(Parsed):
                 main(arguments)

@@ -126,7 +126,7 @@ def test_a_kernel_moves_as_under_torchs_muon():
     for _ in range(5):
         flat.grad = torch.randn(8, 27)
         layer.weight.grad = flat.grad.view(8, 3, 3, 3).clone()
-        ours.step()
+        ours.step_all()
         theirs.step()
     # Torch's works in bfloat16.
     assert (layer.weight.flatten(1) - flat).norm() < 0.03 * (flat - start).norm()

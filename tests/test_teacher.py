@@ -11,6 +11,7 @@ from probes import Simulated, tiny_agent
 
 from unswayed import Agent
 from unswayed.learners.state_sac import projected
+from unswayed.runs.folder import RunFolder
 from unswayed.training.evaluation import Evaluator
 from unswayed.training.stopping import has_stopped_improving
 
@@ -81,5 +82,6 @@ def test_it_ends_with_its_best_policy_and_stays_finished(frames, ends, tmp_path,
     assert agent.learn().frames == ends
     assert evaluated[-1] == evaluated[1] != evaluated[2]
     assert build().finished
+    assert RunFolder(tmp_path).has_reached(frames)
     policy = Agent.load(tmp_path / "policy.safetensors")
     assert policy.predict({"@state": np.ones(1, np.float32)})[0] == evaluated[1]

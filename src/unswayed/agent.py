@@ -150,7 +150,7 @@ class Agent:
     @property
     def used(self) -> tuple[str, ...]:
         """What training has beyond pixels and reward: any of state, masks and teacher."""
-        taught = self.trainer.teacher if self.settings.teacher else None
+        taught = self.trainer.teacher if "trainer" in vars(self) else None
         specs = [self.spec, *([taught.saved.spec] if taught and taught.saved else [])]
         has = {
             "state": any(spec.has_true_state for spec in specs),
@@ -240,6 +240,8 @@ class Agent:
         condition = conditions.find(
             env, background=background, levels=levels, weather=weather, scenery=scenery
         )
+        if s.from_state and condition.env == s.env and condition != conditions.seen:
+            raise UnswayedError("this agent acts on the state, so no scenery changes its score")
         with thread_share(s.threads) as share:
             result = self._evaluator(self._player(adapt), condition, episodes, share)
         return replace(result, exposure=conditions.exposure_of(condition))

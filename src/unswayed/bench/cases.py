@@ -37,9 +37,19 @@ LEARNERS = [
     *(Workload(CONTROL, name) for name in ("td3", "ppo")),
     Workload(PROCGEN, "ppo"),
 ]
+DISTILLING = [
+    Workload(CONTROL, "state-sac", changes={"preset": "teacher"}),
+    Workload(
+        CONTROL,
+        "dagger",
+        changes={"preset": "quick", "teacher": "unswayed.bench.workloads:stand_still"},
+    ),
+]
 SHORT_RUNS: list[dict[str, Any]] = [
     *({"method": name, "frames": 1000} for name in METHODS),
     *({"learner": name, "frames": 1000} for name in ("td3", "ppo")),
+    {"preset": "teacher", "frames": 4000},
+    {"teacher": "state", "frames": 2000},
     {"env": CONTROL, "frames": 2200},
     {"env": PROCGEN, "frames": 4096},
     {"env": "drive/highway", "frames": 2400},
@@ -86,7 +96,8 @@ def cases(part: Part, device: str, rounds: int) -> Iterator[Case]:
                 )
                 yield Case(str(work), ours, "Stable-Baselines3", theirs)
         case "methods":
-            yield from (beside_plain(str(w), updates.update, w) for w in EACH_IN_ITS_PAPER)
+            for work in (*EACH_IN_ITS_PAPER, *DISTILLING):
+                yield beside_plain(str(work), updates.update, work)
         case "sizes":
             yield from (beside_plain(f"spd, {n}", updates.update, w) for n, w in SIZES.items())
         case "procgen":

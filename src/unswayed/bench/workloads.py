@@ -31,6 +31,11 @@ class Noise(gym.Env[np.ndarray, Any]):
         return self.reset()[0], self.np_random.random(), False, False, {}
 
 
+def stand_still(observation: Any) -> np.ndarray:
+    """A teacher for `CONTROL` that needs no training."""
+    return np.zeros(6)
+
+
 class Workload(NamedTuple):
     env: str
     learner: str
@@ -56,5 +61,7 @@ class Workload(NamedTuple):
 
     def agent(self, device: str, **changes: Any) -> Agent:
         settings = self.settings(device, **changes)
+        if settings.from_state or settings.teacher:  # Noise has neither a state nor masks.
+            return Agent(**settings.model_dump())
         values = settings.model_dump(exclude={"env", "background", "test_background"})
         return Agent(partial(Noise, settings, cameras=self.cameras), **values)

@@ -56,6 +56,8 @@ def evaluate(
             raise UnswayedError(f"{video} exists already. Choose another --video.")
     carla = server(carla_host, carla_port)
     with Agent.load(run, device=device, method=method, encoder=encoder, carla=carla) as agent:
+        if video and agent.settings.from_state:
+            raise UnswayedError("this agent acts on the state, so it has no frames for --video")
         result = agent.evaluate(
             background,
             episodes,
@@ -66,6 +68,7 @@ def evaluate(
             adapt=adapt,
         )
     cut = sum("cut" in summary for summary in result.summaries)
+    used = agent.used
     summaries = {"episodes": result.summaries} if result.means else {}
     if as_json:
         about = {"env": agent.settings.env, "frames": agent.frames, "condition": result.condition}
@@ -73,7 +76,7 @@ def evaluate(
         print(
             json.dumps(
                 about
-                | {"exposure": result.exposure, "adapted": result.adapted, "cut": cut}
+                | {"exposure": result.exposure, "adapted": result.adapted, "cut": cut, "used": used}
                 | scores
                 | summaries
             )
@@ -85,6 +88,8 @@ def evaluate(
             f"return {result.mean_return:.1f}, "
             f"deviation {pstdev(result.returns):.1f} over {len(result.returns)} episodes"
         )
+        if used:
+            print(f"Its training used more than pixels and reward: {', '.join(used)}.")
         if cut:
             print(f"{cut} of them had not ended, and were cut. The setting eval_steps says when.")
         if result.means:

@@ -188,7 +188,7 @@ class Engine:
         loss.backward(inputs=parameters)
         if stage.max_gradient_norm:
             logs["gradient_norm"] = clip_grad_norm_(parameters, stage.max_gradient_norm)
-        optimiser.step()
+        optimiser.step_all()
         optimiser.zero_grad()
         return logs
 

@@ -1,7 +1,5 @@
 """A stage's optimiser: Adam, and if the stage asks for it, Muon for its convolutions' kernels."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -44,8 +42,9 @@ class Optimiser(torch.optim.Adam):
             capturable=plan.captured,
         )
 
-    def step(self, closure: Any = None) -> Any:
-        super().step()
+    def step_all(self) -> None:
+        """Takes Adam's step, and then Muon's."""
+        self.step()
         with torch.no_grad():
             for kernel in self._kernels:
                 if kernel.grad is not None:

@@ -92,7 +92,12 @@ class RunFolder:
 
     def has_reached(self, budget: int) -> bool:
         """Whether it is finished, and a run with this budget would have nothing to add."""
-        return self.status().finished and (self.logged_frames() or self.saved_frames()) >= budget
+        if not self.status().finished:
+            return False
+        if (self.logged_frames() or self.saved_frames()) >= budget:
+            return True
+        config = self.config()
+        return bool(config and config.settings.stop_early and config.settings.frames >= budget)
 
     def saved_at(self) -> int | None:
         return self.checkpoint.stat().st_mtime_ns if self.checkpoint.exists() else None

@@ -35,7 +35,8 @@ def settings_named(
     teacher = settings.get("teacher")
     if teacher is None or isinstance(teacher, str | PathLike):
         return merge(named, settings)
-    name = getattr(teacher, "__name__", type(teacher).__name__)
+    kind = "Agent" if isinstance(teacher, Snapshot) else type(teacher).__name__
+    name = getattr(teacher, "__name__", kind)
     named = merge(named, {**settings, "teacher": f"{OWN_ENV}/{label_of(name)}"})
     if isinstance(teacher, Snapshot):
         return merge(taught_by(teacher.config.settings, named), named)

@@ -70,6 +70,8 @@ def _refusal(method: type[Objective], settings: Settings) -> str | None:
         return "dagger imitates a teacher. Use `unswayed distill`, or name one with --teacher."
     if s.from_state and s.teacher:
         return "a student acts on pixels, so it goes with neither from_state nor preset teacher."
+    if s.from_state and (s.test_background or s.test_weather):
+        return "a run from state sees no scenery, so it has no test scenery. Test its student."
     if s.from_state and method is not Plain:
         return f"{s.method} works on frames, and a run from state has none. Use --method none."
     if method.needs == "critic" and on_policy:

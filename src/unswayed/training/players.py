@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from unswayed.engine.stages import Moment, Transitions
-from unswayed.nn.observations import Observation
+from unswayed.nn.observations import POLICY, Observation
 from unswayed.policies.forward import forward_pass
 from unswayed.policies.policy import Policy
 from unswayed.training.networks import Networks
@@ -83,7 +83,8 @@ class _Copy(Player):
         if deterministic:
             networks.learner.adopt_average()
         # No copy lives long enough to repay compiling or capturing it.
-        self._spec, plan = original.spec, replace(original.plan, compiled=False, graphs=False)
+        plan = replace(original.plan, compiled=False, graphs=False)
+        self._spec = original.spec.of_group(POLICY)
         act = partial(networks.learner.act, deterministic=deterministic)
         self._act = forward_pass(act, self._spec, plan)
         self._engine = original.engine(networks.method.adaptation(), plan, adapting=True)
