@@ -55,7 +55,8 @@ class Record:
 
 def check_inputs(record: Record, spec: Spec, s: Settings) -> Iterator[Finding]:
     steps = len(record.seconds)
-    for name, span in record.spans.items():
+    for name in (*spec.cameras, *spec.vectors):
+        span = record.spans[name]
         low, high, still = min(span), max(span), len(set(record.digests[name])) == 1
         check = "frames" if name in spec.cameras else "readings"
         if name in spec.cameras and (high <= 2 or low == high):
