@@ -26,6 +26,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from unswayed.engine.engine import Engine
 from unswayed.engine.hardware import Plan
+from unswayed.engine.optimiser import Optimiser
 from unswayed.engine.stages import Loss
 from unswayed.engine.views import scaled
 from unswayed.policies.policy import Policy, Weights
@@ -75,7 +76,7 @@ def rehearse(env, settings, device, monkeypatch):
     overlays = {"pictures": torch.empty(4, 3, 12, 12, dtype=torch.uint8)}
     # Fake weights cannot be moved, so they are made in place. Adam takes neither device.
     monkeypatch.setattr(Weights, "to", lambda *_, **__: None)
-    monkeypatch.setattr(torch.optim.Adam, "step", lambda _: None)
+    monkeypatch.setattr(Optimiser, "step", lambda _: None)
     if device == CUDA:
         monkeypatch.setattr(Engine, "_descend", lambda *_: {})
     plan = Plan(device, tuned=True, graphs=False)
