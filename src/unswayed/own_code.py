@@ -33,7 +33,7 @@ def name_of(given: Any) -> Any:
 def find_class(name: str, base: type[T]) -> type[T]:
     """Takes `module:Class`, also from the current folder, or `path/to/file.py:Class`."""
     try:
-        found = _given_directly.get(name) or _import(*name.rsplit(":", 1))
+        found = _given_directly.get(name) or import_named(name)
     except Exception as error:
         raise UnswayedError(f"cannot load {name}: {type(error).__name__}: {error}") from error
     if not (isinstance(found, type) and issubclass(found, base)):
@@ -41,7 +41,9 @@ def find_class(name: str, base: type[T]) -> type[T]:
     return found
 
 
-def _import(module: str, attribute: str) -> Any:
+def import_named(name: str) -> Any:
+    """Returns what `module:NAME` or `path/to/file.py:NAME` stands for."""
+    module, attribute = name.rsplit(":", 1)
     return attrgetter(attribute)(import_own(module))
 
 

@@ -49,7 +49,7 @@ def preview(agent: Agent, episodes: int, every_kind: bool = False) -> dict[str, 
     with RandomStream(agent.plan.device, derive_seed(agent.settings.seed, "preview")).in_use():
         if agent.settings.teacher:
             training = _stacks(agent, agent.trainer.stepper, episodes)
-            trained_on = _cameras(agent, agent.networks.repainter()(training))
+            trained_on = _cameras(agent, agent.networks.repaint(training))
         for heading, views in (("Views that it learns from", used), ("Other kinds", others)):
             if views:
                 sections[heading] = dict(_augmented(agent, trained_on, views))

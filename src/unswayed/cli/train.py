@@ -124,8 +124,7 @@ def _parser(command: Command, shown: Settings | None = None) -> Parser:
 
 def tuning_folder(named: dict[str, Any]) -> Path:
     """Names the folder after the command alone, so that it is found once the source is gone."""
-    source = Path(str(named["start_from"])).expanduser().resolve()
-    source = source.parent if source.name in (FILE_NAME, POLICY_NAME) else source
+    source = _run_of(Path(str(named["start_from"])).expanduser().resolve())
     words = {
         "env": lambda env: family_of(env).env_label(env),
         **dict.fromkeys(("preset", "method", "learner"), label_of),
@@ -152,10 +151,14 @@ def default_folder(s: Settings) -> Path:
     return Path("runs", "-".join([*parts, f"seed{s.seed}"]))
 
 
+def _run_of(path: Path) -> Path:
+    """Returns the folder of a run's own checkpoint or policy file, and any other path as it is."""
+    return path.parent if path.name in (FILE_NAME, POLICY_NAME) else path
+
+
 def _short_name(teacher: str) -> str:
     """Returns the name of a teacher's file or run, and not one that every run has."""
-    path = Path(teacher)
-    path = path.parent if path.name in (FILE_NAME, POLICY_NAME) else path
+    path = _run_of(Path(teacher))
     return (
         f"{path.parent.name}-{path.name}" if path == RunFolder(path.parent).teacher else path.name
     )

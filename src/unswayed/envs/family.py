@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from pydantic import ValidationError
 
+from unswayed.envs.drawing.variation import NO_CHANCES, Chances
 from unswayed.envs.ids import label_of
 from unswayed.envs.protocol import Envs
 from unswayed.envs.single import SingleEnv
@@ -189,6 +190,11 @@ class BackgroundFamily(Family):
 
     def background(self, scenery: str) -> Background:
         return Background.parse(scenery, self.settings.grey_footage)
+
+    def chances(self, training: bool) -> Chances:
+        """Returns the changes that only some episodes have, which only training makes."""
+        s = self.settings
+        return Chances(s.vary, s.vary_probability) if training else NO_CHANCES
 
     def default_tests(self, background: Background) -> tuple[str, ...]:
         return ("simple",) if background.source == "photos" else ("photos",)

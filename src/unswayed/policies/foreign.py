@@ -1,7 +1,6 @@
 """Other people's policies: an ONNX file, a function, or an object with `predict`."""
 
 from collections.abc import Mapping
-from operator import attrgetter
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Self
@@ -11,7 +10,7 @@ import numpy as np
 from unswayed.envs.own.failures import blaming
 from unswayed.envs.protocol import Envs
 from unswayed.errors import UnswayedError
-from unswayed.own_code import PICKLES, import_own, is_own
+from unswayed.own_code import PICKLES, import_named, is_own
 from unswayed.policies.foreign_actions import checked_actions
 from unswayed.policies.foreign_inputs import Feeder
 from unswayed.policies.foreign_models import Function, Model, Predictor
@@ -62,9 +61,8 @@ class ForeignPolicy:
                 f"{name} is no policy. Name a run folder, a checkpoint, a policy file, an .onnx "
                 "file, module:function or file.py:function."
             )
-        module, attribute = name.rsplit(":", 1)
         with blaming(f"the policy {name}", "load"):
-            found = attrgetter(attribute)(import_own(module))
+            found = import_named(name)
         return cls(_model(name, found), frame_stack)
 
     def act(self, envs: Envs, raw: Any, began: np.ndarray) -> np.ndarray:

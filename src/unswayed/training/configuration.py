@@ -31,9 +31,10 @@ def configure(named: Values, sources: Sources, out: Path | None = None) -> Setti
         sources: The user's envs. The training env is opened if its actions choose the learner.
         out: The run's folder. If the run has begun, its own settings override the preset.
     """
-    named, start = merge(named), validate(named).start_from
+    given = validate(named)
+    named, start, teacher = merge(named), given.start_from, given.teacher
     named |= {"start_from": os.path.abspath(os.path.expanduser(start))} if start else {}
-    if (teacher := validate(named).teacher) is not None:
+    if teacher is not None:
         named["teacher"] = teacher = spelt_out(teacher)
     begun = _begun(out, named)
     base: dict[str, Any] = {}

@@ -68,8 +68,9 @@ class Networks(Weights):
         penalty = self.method.penalty()
         return [*self.method.stages(), first.plus(penalty) if penalty else first, *others]
 
-    def repainter(self) -> Callable[[Observation], Observation]:
-        """Returns what gives a student's observations new scenery, and leaves any other's."""
+    @cached_property
+    def repaint(self) -> Callable[[Observation], Observation]:
+        """Gives a student's observations new scenery, and leaves any other's."""
         s = self._settings
         return (
             repainter(self.spec, self._overlays.scenery) if s.teacher and s.dagger.repaint else dict
@@ -82,7 +83,7 @@ class Networks(Weights):
         overlays = self._overlays.pictures if used.intersection(OVERLAYS) else None
         reach = s.shift, s.shift if s.side_shift is None else s.side_shift
         kinds = augmentations(reach, method.grayscale_probability, overlays)
-        repaint = dict if adapting else self.repainter()
+        repaint = dict if adapting else self.repaint
         return Engine(stages, plan, kinds, self.spec.cameras, s.seed, method.choose, repaint)
 
 

@@ -105,7 +105,7 @@ class Trainer:
         dtype = plan.dtype if learner.on_policy else torch.float32
         # A student acts in the scenery that it learns in, or it would never meet its own mistakes.
         self._explore = queued_forward_pass(
-            learner.explore, spec, plan, dtype, fixed_batch=True, repaint=networks.repainter()
+            learner.explore, spec, plan, dtype, fixed_batch=True, repaint=networks.repaint
         )
         self._fault: str | None = None
         self._random = RandomStream(plan.device, derive_seed(settings.seed, "torch"))

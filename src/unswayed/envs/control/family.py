@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 from unswayed.envs.control.batch import ControlBatch, StateBatch, find_task
-from unswayed.envs.drawing.variation import NO_CHANCES, Chances
 from unswayed.envs.family import BackgroundFamily, Seen
 from unswayed.envs.single import SingleEnv
 
@@ -44,7 +43,7 @@ class Control(BackgroundFamily):
         self, scenery: str, count: int, device: str, training: bool, **parts: bool
     ) -> ControlBatch:
         s, background = self.settings, self.background(scenery)
-        chances = Chances(s.vary, s.vary_probability) if training else NO_CHANCES
+        chances = self.chances(training)
         return ControlBatch(
             self.env, background, count, s.render_size, s.action_repeat, device, chances, **parts
         )

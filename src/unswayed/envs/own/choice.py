@@ -32,6 +32,7 @@ from unswayed.envs.parts import (
     is_readings,
     is_under,
     leaves,
+    mask_space,
 )
 from unswayed.errors import UnswayedError, need, unknown
 from unswayed.scenery.backgrounds import Background
@@ -154,7 +155,7 @@ class Choice:
         """Adds a mask for each camera that has one."""
         for name in (*self._masked_by_the_env(), *self.drawn):
             mask = self.parts[name + MASK_ENDING] = self.parts[name].mask
-            self._spaces[name + MASK_ENDING] = spaces.Box(0, 1, mask.shape, np.bool_)
+            self._spaces[name + MASK_ENDING] = mask_space(mask.shape)
 
     def pick(
         self, observation: Any, rendered: Any = None, count: int | None = None

@@ -8,7 +8,6 @@ import gymnasium as gym
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
-from unswayed.envs.drawing.variation import NO_CHANCES, Chances
 from unswayed.envs.family import BackgroundFamily, Family, Seen, seen_background
 from unswayed.envs.ids import OWN_ENV, EnvId, is_object, label_of
 from unswayed.envs.own.batch import OwnBatch, OwnEnvs
@@ -185,6 +184,6 @@ class Own(BackgroundFamily):
             return None
         from unswayed.envs.own.drawn.pictures import Pictures  # A plain install has no MuJoCo.
 
-        s, name, background = self.settings, self._source.name, self.background(scenery)
-        chances = Chances(s.vary, s.vary_probability) if training else NO_CHANCES
+        name, background = self._source.name, self.background(scenery)
+        chances = self.chances(training)
         return Pictures(name, choice.drawn, choice.drawn_parts, count, background, chances, device)
