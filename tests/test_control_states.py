@@ -40,7 +40,11 @@ def test_the_papers_tasks_have_dm_controls_states_and_rewards(name):
         action = rng.uniform(-1.2, 1.2, envs.action_space.shape)
         observation, (reward,), *_ = envs.step(action)
         expected = theirs.step(action[0])
+        expected.observation.pop("touch", None)
         state = flat(expected)
+        if name == "finger-spin":
+            tip = complex(*state[2:4]) ** 2
+            state[2:4] = tip.real, tip.imag
         if name == "reacher-easy":
             state = [np.sin(state[0]), *state[1:], np.cos(state[0])]
         assert np.array_equal(observation[STATE], np.array([state], np.float32))
@@ -57,6 +61,19 @@ def test_a_whole_turn_of_reachers_shoulder_leaves_its_state_as_it_was():
     physics.data.qpos[0] += 2 * np.pi
     physics.forward()
     np.testing.assert_allclose(*envs.step(np.ones((2, 2)))[0][STATE], atol=1e-6)
+
+
+@pytest.mark.parametrize("visible", [True, False])
+def test_half_a_turn_of_the_spinner_shows_only_in_the_whole_state(visible):
+    settings = settings_for({"env": "dmc/finger-spin", "visible_state": visible})
+    envs = Conditions(settings).family.open_state(2, training=True)
+    envs.reset(seed=[3, 3])
+    physics = envs.instances[1].env.physics
+    physics.data.qpos[2] += np.pi
+    physics.forward()
+    states = envs.step(np.zeros((2, 2)))[0][STATE]
+    assert np.allclose(*states, atol=1e-6) == visible
+    assert states.shape[1] == (7 if visible else 9)
 
 
 def test_chases_state_is_its_position_velocity_and_target():

@@ -52,8 +52,25 @@ def test_a_teacher_learns_from_state_and_its_student_from_pixels(buttons):
     agent = student(partial(Simulated, buttons=buttons), teacher="state", dagger=budget).learn(200)
     taught = agent.evaluate_teacher().mean_return
     assert taught > 4  # So early on, SAC's temperature still holds its actions back.
-    assert score(agent) == pytest.approx(taught, abs=1)
+    assert score(agent) > taught - 1
     assert agent.used == ("state", "masks", "teacher")
+
+
+def test_a_teachers_critics_take_its_student_beyond_its_labels():
+    teacher = tiny_agent(Simulated, preset="teacher", discount=0.5).learn(400)
+    with torch.no_grad():  # Its labels are now all zero, which earns nothing.
+        for weight in teacher.policy.learner.average.parameters():
+            weight.zero_()
+    before = weights(teacher)
+    helped, alone = (
+        student(teacher=teacher, dagger={"value_weight": weight}).learn(200) for weight in (0.6, 0)
+    )
+    assert abs(score(alone)) < 1
+    assert score(helped) > 7
+    assert helped.trainer.buffer.discount == 0.5
+    assert "critic/loss" in helped.history["train"][-1]
+    assert helped.evaluate_teacher().mean_return == 0
+    torch.testing.assert_close(weights(teacher), before)
 
 
 def test_a_student_in_the_dark_cannot_do_what_its_teacher_does():

@@ -276,9 +276,9 @@ def test_overlays_come_from_the_footage_that_is_named(source, tmp_path):
 def test_soda_has_a_minibatch_of_its_own_in_every_second_update():
     agent, sizes = ready_to_update(Beacon, method="soda"), []
 
-    def sample(size, moments):
+    def sample(size, moments, cameras):
         sizes.append(size)
-        return agent.trainer.buffer.minibatch(size, moments)
+        return agent.trainer.buffer.minibatch(size, moments, cameras)
 
     for _ in range(3):
         agent.trainer.engine.update(sample)

@@ -52,6 +52,8 @@ def test_a_teacher_learns_whatever_the_scale_of_its_rewards(scale, offset):
     [
         ([500, 990], 1000, True),
         ([500, 990], None, False),
+        ([500, 955, 940], 1000, False),
+        ([500, 955, 940, 951], 1000, True),
         ([100, 870, 880, 880, 875], 1000, False),
         ([100, 870, 880, 880, 875, 881], 1000, True),
         ([100, 300, 500, 520, 560, 600], 1000, False),

@@ -313,11 +313,11 @@ class Agent:
     def trainer(self) -> Trainer:
         state, networks = self._saved and self._saved.training(), self.networks
         trainer = Trainer(self.settings, networks, self._envs, self._tally)
-        if state:
-            trainer.load_state_dict(state)
         if self.settings.teacher:
             taught = state["teacher"] if state else None
             self._take_teacher(trainer, self._open_teacher(taught), taught)
+        if state:
+            trainer.load_state_dict(state)
         self.conditions.remember()
         self._saved = None  # Or its file would take up the disk until this process ends.
         return trainer
@@ -339,7 +339,7 @@ class Agent:
             teacher.load_state_dict(saved)
         elif teacher.saved and not teacher.acts_on_state:
             self.conditions.memory += [replace(seen, earlier=True) for seen in teacher.saved.seen]
-        trainer.teacher = teacher
+        trainer.learn_from(teacher)
 
     def _train_teacher(self, progress: bool) -> None:
         """Trains a teacher from state, as a run of its own within this one's folder."""

@@ -1,5 +1,6 @@
 """Saves small runs with the installed unswayed, into a new folder: make.py FOLDER [NAME...]"""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -25,6 +26,10 @@ COMMANDS = {
     "paper": "--preset paper --env dmc/walker-walk --frames 48 --warmup-steps 16 "
     f"--replay-size 100 --sac.hidden-size 8 --spd.hidden-size 8 {SMALL}",
     "paper-procgen": f"--preset paper {PROCGEN}",
+    "teacher": "--preset teacher --env dmc/finger-spin --frames 160 --warmup-steps 32 "
+    "--state-sac.hidden-size 8 --state-sac.atoms 8 --batch-size 8 --log-every 32",
+    "student": "--teacher state --env dmc/finger-spin --frames 160 --warmup-steps 32 "
+    f"--dagger.teacher-frames 64 --dagger.hidden-size 8 {SMALL}",
 }
 
 
@@ -50,3 +55,4 @@ if __name__ == "__main__":
         np.savez_compressed(folder / "recorded.npz", **inputs, **outputs)
         (folder / "command.txt").write_text(command + "\n")
         (folder / ".lock").unlink(missing_ok=True)
+        shutil.rmtree(folder / "teacher", ignore_errors=True)  # The checkpoint holds it too.

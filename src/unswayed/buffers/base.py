@@ -34,7 +34,9 @@ def stored(spec: Spec) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
 class BatchSource(Protocol):
     """Where the minibatches of updates come from."""
 
-    def minibatch(self, size: int | None, moments: Sequence[Moment]) -> Transitions:
+    def minibatch(
+        self, size: int | None, moments: Sequence[Moment], cameras: bool = True
+    ) -> Transitions:
         """Returns the next update's minibatch, or for a `size` that many transitions at random."""
 
 
@@ -85,7 +87,9 @@ class Buffer(BatchSource):
         """Whether it must be learnt from before the next action is chosen."""
         return False
 
-    def minibatch(self, size: int | None, moments: Sequence[Moment]) -> Transitions:
+    def minibatch(
+        self, size: int | None, moments: Sequence[Moment], cameras: bool = True
+    ) -> Transitions:
         raise NotImplementedError
 
     def updated(self) -> None:
@@ -150,7 +154,12 @@ class Buffer(BatchSource):
         return window, np.logical_and.accumulate(self._columns["stepped"][window], axis=1)
 
     def _moments(
-        self, start: np.ndarray, envs: np.ndarray, moments: Sequence[Moment], bootstrap: Any
+        self,
+        start: np.ndarray,
+        envs: np.ndarray,
+        moments: Sequence[Moment],
+        bootstrap: Any,
+        cameras: bool,
     ) -> tuple[dict[Moment, Observation], dict[str, torch.Tensor]]:
         """The observations, and the steps that lead to any numbered ones."""
         ahead: dict[Moment, Any] = {"now": 0, "next": 1, "bootstrap": bootstrap}
@@ -160,9 +169,11 @@ class Buffer(BatchSource):
             ahead |= {number: taken[:, :number].sum(1) for number in numbers}
             actions = self._columns["action"][window] * taken[..., None]
             steps = {"actions": floats(actions.swapaxes(0, 1)), "taken": floats(taken.T)}
-        return {m: self._observations(start + ahead[m], envs) for m in moments}, steps
+        return {m: self._observations(start + ahead[m], envs, cameras) for m in moments}, steps
 
-    def _observations(self, position: np.ndarray, envs: np.ndarray) -> Observation:
+    def _observations(
+        self, position: np.ndarray, envs: np.ndarray, cameras: bool = True
+    ) -> Observation:
         age = self._columns["age"][position % self._length, envs]
         # Early in an episode its first frame fills the stack, as it did for the policy.
         back = np.minimum(np.arange(self._stack - 1, -1, -1), age[:, None])
@@ -171,11 +182,11 @@ class Buffer(BatchSource):
         observation = {}
         for name, frames in self._frames.items():
             flat = frames.flatten(0, 1)
-            if name in self._stacked:
+            if name not in self._stacked:
+                observation[name] = flat.index_select(0, index[:, -1])
+            elif cameras:
                 stacks = flat.index_select(0, index.flatten())
                 observation[name] = stacks.view(len(rows), -1, *flat.shape[2:])
-            else:
-                observation[name] = flat.index_select(0, index[:, -1])
         return observation
 
     def _place(self, device: torch.device) -> torch.device:

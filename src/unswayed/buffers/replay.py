@@ -32,22 +32,24 @@ class Replay(Buffer):
         columns = {"label": (spec.action_size,)} if labelled else {}
         super().__init__(spec, slots, columns, seed, device)
         self._recorded = list(columns)
-        self._discount, self._n_step, self._batch_size = discount, n_step, batch_size
+        self.discount, self._n_step, self._batch_size = discount, n_step, batch_size
 
-    def minibatch(self, size: int | None, moments: Sequence[Moment]) -> Transitions:
+    def minibatch(
+        self, size: int | None, moments: Sequence[Moment], cameras: bool = True
+    ) -> Transitions:
         """Uniform over the stored transitions. There must be at least one."""
         size = size or self._batch_size
         start, envs = self._draw(size)
         window, taken = self._window(start, envs, self._n_step)
         steps = taken.sum(1)
-        weights = taken * self._discount ** np.arange(self._n_step)
+        weights = taken * self.discount ** np.arange(self._n_step)
         reward = (weights * self._columns["reward"][window]).sum(1)
         terminated = (taken & self._columns["terminated"][window]).any(1)
-        discount = np.where(terminated, 0, self._discount**steps)
+        discount = np.where(terminated, 0, self.discount**steps)
         at = start % self._length, envs
         action = self._columns["action"][at]
         valid = np.ones(size)  # Fillers are never stored.
-        observations, onward = self._moments(start, envs, moments, bootstrap=steps)
+        observations, onward = self._moments(start, envs, moments, steps, cameras)
         onward |= {name: floats(self._columns[name][at]) for name in self._recorded}
         return Transitions(
             observations, floats(action), floats(reward), floats(discount), floats(valid), onward

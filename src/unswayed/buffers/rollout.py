@@ -93,7 +93,9 @@ class Rollout(Buffer):
             self._estimate_advantages()
             self._shuffle()
 
-    def minibatch(self, size: int | None, moments: Sequence[Moment]) -> Transitions:
+    def minibatch(
+        self, size: int | None, moments: Sequence[Moment], cameras: bool = True
+    ) -> Transitions:
         columns = self._columns
         slots = (
             self._rng.choice(np.flatnonzero(columns["stepped"]), size) if size else self._order[0]
@@ -101,7 +103,7 @@ class Rollout(Buffer):
         valid = slots >= 0
         rows, envs = at = np.divmod(np.where(valid, slots, slots[0]), len(self._written))
         discount = np.where(columns["terminated"][at], 0, self._discount)
-        observations, onward = self._moments(rows, envs, moments, bootstrap=1)
+        observations, onward = self._moments(rows, envs, moments, 1, cameras)
         return Transitions(
             observations,
             floats(columns["action"][at]),

@@ -27,7 +27,7 @@ class MadeUp:
         """It is for one update, and gives the same minibatch to each engine that asks."""
         made: dict[int | None, Transitions] = {}
 
-        def sample(size: int | None, moments: list[Moment]) -> Transitions:
+        def sample(size: int | None, moments: list[Moment], _cameras: bool) -> Transitions:
             if size not in made:
                 made[size] = self._minibatch(size or self._batch_size, moments)
             return made[size]

@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -23,8 +23,11 @@ from unswayed.nn.augmentations import Augmentation
 from unswayed.nn.observations import Observation
 from unswayed.seeding import derive_seed
 
-Sampler = Callable[[int | None, list[Moment]], Transitions]
-"""Gives the update's minibatch, or for a size another one of that size."""
+Sampler = Callable[[int | None, list[Moment], bool], Transitions]
+"""Gives the update's minibatch, or for a size another one of that size, with or without cameras."""
+
+Draw = tuple[int | None, bool]
+"""A stage's `batch_size` and `cameras`. Stages that agree in both share a minibatch."""
 
 
 class Variant(NamedTuple):
@@ -85,12 +88,14 @@ class Engine:
                 self._choose(kinds) or self._draw(kinds) for kinds in self._strong_choices
             ),
         )
-        moments: dict[int | None, set[Moment]] = {}
+        moments: defaultdict[Draw, set[Moment]] = defaultdict(set)
         for stage in due:
-            moments.setdefault(stage.batch_size, set()).update(
-                view.moment for view in stage.views.values()
-            )
-        self._run(variant, {size: sample(size, sorted(moments[size], key=str)) for size in moments})
+            moments[stage.batch_size, stage.cameras] |= {v.moment for v in stage.views.values()}
+        minibatches = {
+            (size, cameras): sample(size, sorted(wanted, key=str), cameras)
+            for (size, cameras), wanted in moments.items()
+        }
+        self._run(variant, minibatches)
         self._log_counts.update(variant.stages)
         self.updates += 1
 
@@ -145,21 +150,20 @@ class Engine:
     def _draw(self, kinds: tuple[str, ...]) -> str:
         return kinds[derive_seed(self._seed, " ".join(kinds), self.updates) % len(kinds)]
 
-    def _run_stages(self, variant: Variant, minibatches: dict[int | None, Transitions]) -> None:
+    def _run_stages(self, variant: Variant, minibatches: dict[Draw, Transitions]) -> None:
         picks = dict(zip(self._strong_choices, variant.strong, strict=True))
-        view_of = {
-            size: self.view_maker.views_of(
-                {moment: self._repaint(each) for moment, each in minibatch.observations.items()},
-                picks,
-            )
-            for size, minibatch in minibatches.items()
-        }
+        view_of = {}
+        for (size, cameras), minibatch in minibatches.items():
+            repaint = self._repaint if cameras else dict
+            repainted = {moment: repaint(each) for moment, each in minibatch.observations.items()}
+            view_of[size, cameras] = self.view_maker.views_of(repainted, picks)
         shared: dict[str, Tensor] = {}
         for name in variant.stages:
             stage = self.stages[name]
-            views = {alias: view_of[stage.batch_size](view) for alias, view in stage.views.items()}
+            draw = stage.batch_size, stage.cameras
+            views = {alias: view_of[draw](view) for alias, view in stage.views.items()}
             with _frozen(self._unmoved[name]):
-                loss = self._loss(name, Batch(views, shared, *minibatches[stage.batch_size][1:]))
+                loss = self._loss(name, Batch(views, shared, *minibatches[draw][1:]))
             logs = {"loss": loss.value, **loss.logs, **self._descend(stage, loss.value)}
             with torch.no_grad():
                 if stage.after and name in variant.afters:

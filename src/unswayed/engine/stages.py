@@ -127,6 +127,8 @@ class Stage:
     after_period: int = 1
     batch_size: int | None = None
     """If set, the stage gets a separate minibatch of this size."""
+    cameras: bool = True
+    """If False, it gets a separate minibatch of readings alone, which is much quicker to draw."""
     max_gradient_norm: float | None = None
     adam_epsilon: float = 1e-8
     weight_decay: float = 0.0

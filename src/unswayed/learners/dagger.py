@@ -111,7 +111,7 @@ class DAgger(Learner):
             state = torch.cat(self.readings(view, TEACHER), dim=1)
             logs["state"] = batch.mean(state_loss(self.state_head(latent), state))
             loss = loss + self.settings.state_weight * logs["state"]
-        return Loss(loss, logs, shared={"features": features})
+        return Loss(loss, logs, shared={"features": features, "output": output})
 
     def _output(self, head: nn.Module, latent: Tensor, observation: Observation) -> Tensor:
         return head(torch.cat([latent, *self.readings(observation, POLICY)], dim=1))

@@ -106,7 +106,8 @@ class StateSAC(Learner):
             state, later = self.latent(batch.views["now"]), self.latent(batch.views["later"])
             action, log_prob = self._sample(later)
             probabilities = self.targets(torch.cat([later, action], 1)).softmax(-1).mean(0)
-            scale, atoms = self._scale_and_atoms(batch)
+            self._widen_extremes(batch)
+            scale, atoms = self.scale_and_atoms()
             reward = scale * batch.reward - batch.discount * self.log_temperature.exp() * log_prob
             values = torch.addcmul(reward[:, None], batch.discount[:, None], atoms)
             target = projected(probabilities, values, atoms)
@@ -116,7 +117,7 @@ class StateSAC(Learner):
     def fit_actor(self, batch: Batch) -> Loss:
         state, atoms = batch.shared["state"], batch.shared["atoms"]
         action, log_prob = self._sample(state)
-        value = (self.critics(torch.cat([state, action], 1)).softmax(-1) @ atoms).mean()
+        value = self.q_value(state, action, atoms).mean()
         entropy = -log_prob.mean()
         loss = -value - self.log_temperature.detach().exp() * entropy
         return Loss(
@@ -130,14 +131,20 @@ class StateSAC(Learner):
         excess = (batch.shared["entropy"] + actions).minimum(actions * (temperature / least - 1))
         return Loss(temperature * excess.detach(), {"value": temperature.detach()})
 
-    def _scale_and_atoms(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Widens the `extremes` to this batch. Returns the factor on rewards, and the atoms."""
-        for_ever = batch.reward / (1 - batch.discount).clamp(min=1e-3)
-        self.extremes.copy_(torch.stack(torch.cat([self.extremes, for_ever]).aminmax()))
+    def q_value(self, state: Tensor, action: Tensor, atoms: Tensor) -> Tensor:
+        """Returns the mean of the critics' expected returns, for each sample."""
+        return (self.critics(torch.cat([state, action], 1)).softmax(-1) @ atoms).mean(0)
+
+    def scale_and_atoms(self) -> tuple[Tensor, Tensor]:
+        """Returns the factor on rewards, and the scaled returns that the critics choose among."""
         scale = LARGEST_VALUE / self.extremes.abs().max()
         low, high = (scale * self.extremes).abs().clamp(min=LEAST_REACH)
         shares = torch.linspace(0, 1, self.settings.atoms, device=scale.device)
         return scale, shares * (low + high) - low
+
+    def _widen_extremes(self, batch: Batch) -> None:
+        for_ever = batch.reward / (1 - batch.discount).clamp(min=1e-3)
+        self.extremes.copy_(torch.stack(torch.cat([self.extremes, for_ever]).aminmax()))
 
     def _sample(self, state: Tensor, noise: Tensor | None = None) -> tuple[Tensor, Tensor]:
         mean, raw_log_std = self.actor(state)[0].chunk(2, dim=1)

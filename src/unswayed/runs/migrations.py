@@ -13,7 +13,7 @@ from unswayed.envs.families import family_of
 
 def config(saved: dict[str, Any], version: int) -> dict[str, Any]:
     """Migrates a config of any format. A setting that it lacks has the default."""
-    saved = saved | {"settings": _with_renderer(saved["settings"])}
+    saved = saved | {"settings": _as_taught(_with_renderer(saved["settings"]))}
     if version > 1:
         return saved
     settings = {key: value for key, value in saved["settings"].items() if key != "trained_before"}
@@ -55,6 +55,16 @@ def _with_renderer(settings: dict[str, Any]) -> dict[str, Any]:
     kinds = map(family_of, [settings["env"], *settings.get("test_env", ())])
     has_own = any("mujoco_renderer" in kind.Options.model_fields for kind in kinds)
     return {"mujoco_renderer": "env"} | settings if has_own else settings
+
+
+def _as_taught(settings: dict[str, Any]) -> dict[str, Any]:
+    """In 0.5.0, a teacher read the whole state, and its critics had no say in its student."""
+    if settings.get("teacher"):
+        settings = settings | {"dagger": {"value_weight": 0} | settings["dagger"]}
+    distils = settings.get("teacher") or settings.get("from_state")
+    if distils and settings["env"].startswith("dmc/"):
+        return {"visible_state": False} | settings
+    return settings
 
 
 def _seen(settings: dict[str, Any]) -> list[dict[str, Any]]:

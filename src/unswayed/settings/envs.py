@@ -31,6 +31,11 @@ class BackgroundSettings(Section):
     """Show photos and videos in grey, unless their name ends in :colour."""
 
 
+class ControlSettings(BackgroundSettings):
+    visible_state: Annotated[bool, Role.TASK] = True
+    """dmc: a teacher's state leaves out touch, and which end of finger-spin's spinner is which."""
+
+
 class ProcgenSettings(Section):
     train_levels: Annotated[PositiveInt | None, Role.SCENERY | Role.PROTOCOL] = Field(
         default=None, le=LEVEL_RANGE

@@ -17,7 +17,7 @@ from pydantic.fields import FieldInfo
 
 from unswayed.errors import UnswayedError, unknown
 from unswayed.own_code import name_of
-from unswayed.settings.envs import DrivingSettings, OwnEnvSettings, ProcgenSettings
+from unswayed.settings.envs import ControlSettings, DrivingSettings, OwnEnvSettings, ProcgenSettings
 from unswayed.settings.learners import (
     DAggerSettings,
     EncoderSettings,
@@ -43,7 +43,6 @@ TEXTURES = "textures"
 FROM_STATE = "state"
 """As a `teacher`: one that reads the simulator's state, and is trained first or is scripted."""
 OFF_POLICY = Only("learner", "sac", "td3", "state-sac", "dagger")
-TEMPORAL_DIFFERENCE = Only("learner", "sac", "td3", "state-sac")
 
 Options = dict[str, str | bool | int | float]
 
@@ -112,8 +111,8 @@ class RunSettings(Section):
     """Steps that the replay holds."""
     discount: float = Field(default=0.99, ge=0, le=1)
     """Per step."""
-    n_step: Annotated[PositiveInt, TEMPORAL_DIFFERENCE] = Field(default=1, le=1000)
-    """SAC and TD3: steps of reward in the critic's target."""
+    n_step: Annotated[PositiveInt, OFF_POLICY] = Field(default=1, le=1000)
+    """With a replay: steps of reward in the critic's target."""
     shift: NonNegativeInt = Field(default=4, le=2048)
     """The random shift's reach, in pixels."""
     side_shift: NonNegativeInt | None = Field(default=None, le=2048)
@@ -171,7 +170,7 @@ class RunSettings(Section):
         return getattr(self, self.learner.replace("-", "_"))
 
 
-class Settings(DrivingSettings, ProcgenSettings, OwnEnvSettings, RunSettings):
+class Settings(DrivingSettings, ProcgenSettings, OwnEnvSettings, ControlSettings, RunSettings):
     @field_validator("*", mode="before")
     @classmethod
     def _as_people_give_it(cls, value: Any, info: ValidationInfo) -> Any:

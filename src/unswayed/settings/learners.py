@@ -161,8 +161,10 @@ class DAggerSettings(Section):
     """Replace the background through the env's masks, where it has any."""
     state: bool = False
     """Whether the teacher acts on the simulator's state. It is found from the teacher."""
-    state_weight: NonNegativeFloat = 0.5
+    state_weight: NonNegativeFloat = 1.0
     """Weight of a loss on predicting that state, which teaches the encoder to see."""
+    value_weight: NonNegativeFloat = 0.6
+    """Weight of the value that a state-sac teacher's critics give to the student's action."""
     teacher_frames: PositiveInt | None = None
     """The most frames that a new teacher trains for. By default the budget of its preset."""
 

@@ -99,7 +99,7 @@ class _Copy(Player):
     def learn(self, arrival: Observation) -> None:
         after = stacked(self._now, arrival, self._spec, began=np.zeros(1, bool))
 
-        def repeated(size: int | None, moments: list[Moment]) -> Transitions:
+        def repeated(size: int | None, moments: list[Moment], _cameras: bool) -> Transitions:
             rows = torch.zeros(size or 1, dtype=torch.int64)
             observations = {
                 moment: {n: x[rows] for n, x in (self._now if moment == "now" else after).items()}

@@ -8,14 +8,15 @@ from unswayed.runs.logs import History, returns_by_condition
 LEAST_EVALUATIONS = 6
 LEAST_GAIN = 0.02
 """Of the range of the returns so far. Less than this in the second half of a run ends it."""
-NEARLY_PERFECT = 0.965
-"""Of the highest possible return. Reaching it ends a run at once."""
+NEARLY_PERFECT, GOOD = 0.965, 0.95
+"""Of the highest possible return. One evaluation at the first ends a run, or two at the second."""
 
 
 def has_stopped_improving(returns: list[float], highest: float | None) -> bool:
     """Takes the mean return of each evaluation so far, and the highest possible one if known."""
     best = list(accumulate(returns, max))
-    if highest and best[-1] >= NEARLY_PERFECT * highest:
+    good = [each for each in returns if highest and each >= GOOD * highest]
+    if len(good) > 1 or (highest and best[-1] >= NEARLY_PERFECT * highest):
         return True
     # Hard tasks stall early on. So a run goes on while it has no reward, or under half of all.
     if len(best) < LEAST_EVALUATIONS or not any(returns) or (highest and best[-1] < highest / 2):

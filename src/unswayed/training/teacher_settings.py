@@ -15,8 +15,16 @@ from unswayed.settings.fields import FROM_STATE, Settings
 from unswayed.settings.resolution import Values
 from unswayed.settings.section import Role
 
-DYNAMICS = {"env", "action_repeat", "action_range", "episode_steps", "env_options", "reward"}
-"""The settings that say what a step is, which a teacher and its student share."""
+DYNAMICS = {
+    "env",
+    "action_repeat",
+    "action_range",
+    "episode_steps",
+    "env_options",
+    "reward",
+    "visible_state",
+}
+"""The settings that say what a step and a state are, which a teacher and its student share."""
 PICTURES = Settings.names(Role.SCENERY | Role.INPUT) | {"render_size", "grey_footage"}
 """Those that say what a teacher is shown, if it acts on pixels."""
 

@@ -8,9 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from unswayed.buffers.replay import Replay
+from unswayed.engine.stages import Stage
 from unswayed.envs.conditions import Conditions
 from unswayed.envs.protocol import Envs
 from unswayed.errors import UnswayedError
+from unswayed.learners.critique import criticised
+from unswayed.learners.state_sac import StateSAC
 from unswayed.nn.observations import Observation, Spec
 from unswayed.own_code import is_own
 from unswayed.policies.foreign import ForeignPolicy
@@ -41,6 +45,10 @@ class Teacher(ABC):
 
     def check(self, envs: Envs, s: Settings) -> None:  # noqa: B027
         """Refuses envs that it is known not to fit."""
+
+    def join(self, stages: list[Stage], replay: Replay, s: Settings) -> list[Stage]:
+        """Returns the student's stages, with whatever it adds to them beside its labels."""
+        return stages
 
     def state_dict(self) -> dict[str, Any]:
         return {}
@@ -96,7 +104,7 @@ class TrainedTeacher(Teacher):
         plan = plan_for(saved.spec, s, device, method=None)
         policy = Policy(saved.spec, s, plan)
         policy.load_weights(saved.weights)
-        self.spec, self._weights = policy.spec, policy.weights()
+        self.spec, self._weights, self._learner = policy.spec, policy.weights(), policy.learner
         self._stack: Observation = {}
         self._act = queued_forward_pass(
             lambda seen: policy.learner.act(seen, True), self.spec, plan, fixed_batch=True
@@ -118,6 +126,12 @@ class TrainedTeacher(Teacher):
 
     def check(self, envs: Envs, s: Settings) -> None:
         check_fit(self.spec, envs, s, s.env, whom="teacher")
+
+    def join(self, stages: list[Stage], replay: Replay, s: Settings) -> list[Stage]:
+        if not (isinstance(self._learner, StateSAC) and s.dagger.value_weight):
+            return stages
+        replay.discount = self.saved.config.settings.discount  # Which its critics' values assume.
+        return criticised(stages, self._learner, s.dagger.value_weight)
 
     def state_dict(self) -> dict[str, Any]:
         return {

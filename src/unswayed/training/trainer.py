@@ -88,7 +88,7 @@ class Trainer:
         spec, plan, learner = networks.spec, networks.plan, networks.learner
         check_fit(spec, envs, settings, settings.env)
         self._seed, self._learner, self._method = settings.seed, learner, networks.method
-        self._networks = networks
+        self._settings, self._networks = settings, networks
         self.tally, self.stepper = tally, Stepper(envs, spec)
         self.engine = networks.engine(networks.stages(), plan)
         self.buffer = _open_buffer(settings, envs.num_envs, networks)
@@ -114,6 +114,12 @@ class Trainer:
     def fault(self) -> str | None:
         """Why it must not be saved or go on, if so."""
         return self._fault or (HALF_STORED if self.collector.storing else None)
+
+    def learn_from(self, teacher: Teacher) -> None:
+        """Gives a student its teacher. Call it before the first update, and before loading."""
+        assert isinstance(self.buffer, Replay)
+        stages = teacher.join(self._networks.stages(), self.buffer, self._settings)
+        self.teacher, self.engine = teacher, self._networks.engine(stages, self._networks.plan)
 
     @contextmanager
     def active(self) -> Iterator[None]:

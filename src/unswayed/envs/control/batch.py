@@ -81,9 +81,9 @@ class TaskBatch(Envs):
 class States:
     """Reads the vector that a teacher acts on from each copy of a task."""
 
-    def __init__(self, task: Task, instances: Sequence[TaskInstance]) -> None:
+    def __init__(self, task: Task, instances: Sequence[TaskInstance], visible: bool) -> None:
         self._envs = [instance.env for instance in instances]
-        self._read = task.state_reader(self._envs[0])
+        self._read = task.state_reader(self._envs[0], visible)
         self.space = spaces.Box(-np.inf, np.inf, self._read(self._envs[0]).shape, np.float32)
 
     def read(self) -> np.ndarray:
@@ -93,10 +93,12 @@ class States:
 class StateBatch(TaskBatch):
     """Draws nothing, and gives the state alone."""
 
-    def __init__(self, env_id: str, count: int, action_repeat: int | None = None) -> None:
+    def __init__(
+        self, env_id: str, count: int, action_repeat: int | None = None, visible_state: bool = True
+    ) -> None:
         task = find_task(env_id)
         instances = [TaskInstance(task, action_repeat, None) for _ in range(count)]
-        self._states = States(task, instances)
+        self._states = States(task, instances, visible_state)
         super().__init__(task, instances, spaces.Dict({STATE: self._states.space}))
 
     def _observe(self) -> dict[str, np.ndarray]:
@@ -118,6 +120,7 @@ class ControlBatch(TaskBatch):
         for_student: bool = False,
         state: bool = False,
         masks: bool = False,
+        visible_state: bool = True,
     ) -> None:
         self._for_student = for_student
         task, backgrounds = find_task(env_id), background.plain.open(size)
@@ -128,7 +131,7 @@ class ControlBatch(TaskBatch):
         ]
         possible = background.adding(chances.changes).changes
         self._camera = task.open_camera(instances, size, self._composited, possible, device)
-        self._states = States(task, instances) if state else None
+        self._states = States(task, instances, visible_state) if state else None
         self._frames = np.zeros((count, 3, size, size), np.uint8)
         self._masks = np.zeros((count, size, size), bool)
 

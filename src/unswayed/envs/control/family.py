@@ -6,22 +6,26 @@ from typing import Any
 from unswayed.envs.control.batch import ControlBatch, StateBatch, find_task
 from unswayed.envs.family import BackgroundFamily, Seen
 from unswayed.envs.single import SingleEnv
+from unswayed.settings.envs import ControlSettings
 
 
 class Control(BackgroundFamily):
     name = "control"
+    Options = ControlSettings
     packages = ("mujoco", "mujoco-warp", "dm-control")
 
     def open(self, scenery: str, count: int, device: str, training: bool) -> ControlBatch:
         return self._open(scenery, count, device, training)
 
     def open_state(self, count: int, training: bool) -> StateBatch:
-        return StateBatch(self.env, count, self.settings.action_repeat)
+        s = self.settings
+        return StateBatch(self.env, count, s.action_repeat, s.visible_state)
 
     def open_for_student(
         self, scenery: str, count: int, device: str, state: bool, masks: bool
     ) -> ControlBatch:
-        return self._open(scenery, count, device, True, for_student=True, state=state, masks=masks)
+        parts = {"state": state, "masks": masks, "visible_state": self.settings.visible_state}
+        return self._open(scenery, count, device, True, for_student=True, **parts)
 
     def best_return(self) -> float | None:
         return find_task(self.env).best_return

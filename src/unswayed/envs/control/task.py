@@ -49,8 +49,11 @@ class Task(ABC):
         """Returns the lowest and the highest action of an env from `load`."""
 
     @abstractmethod
-    def state_reader(self, env: Any) -> Callable[[Any], np.ndarray]:
-        """Returns what reads a teacher's vector from any copy. `env` has not been reset yet."""
+    def state_reader(self, env: Any, visible: bool) -> Callable[[Any], np.ndarray]:
+        """Returns what reads a teacher's vector from any copy. `env` has not been reset yet.
+
+        If `visible`, the vector leaves out what no picture shows.
+        """
 
     @abstractmethod
     def open_camera(

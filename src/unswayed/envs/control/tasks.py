@@ -58,8 +58,8 @@ class MujocoTask(Task):
         low, high = np.where(limited, model.actuator_ctrlrange, (-1, 1)).T
         return low, high
 
-    def state_reader(self, env: Any) -> Callable[[Any], np.ndarray]:
-        return observation_reader(env, self.unwinds)
+    def state_reader(self, env: Any, visible: bool) -> Callable[[Any], np.ndarray]:
+        return observation_reader(env, self.unwinds, visible)
 
     def open_camera(
         self,

@@ -21,7 +21,7 @@ class ChaseTask(Task):
     def action_bounds(self, env: Chase) -> tuple[np.ndarray, np.ndarray]:
         return -np.ones(2), np.ones(2)
 
-    def state_reader(self, env: Chase) -> Callable[[Chase], np.ndarray]:
+    def state_reader(self, env: Chase, visible: bool) -> Callable[[Chase], np.ndarray]:
         return Chase.observe
 
     def open_camera(
