@@ -111,13 +111,15 @@ def test_every_method_can_be_added(method):
         assert sum(agent.networks.method.logs().values()) == 19  # Each episode but the first.
 
 
-def test_hardening_needs_no_mask_and_no_state():
+def test_hardening_needs_no_mask_and_no_state(tmp_path):
     fragile = student(dagger={"state": True, "repaint": False}).learn(150)
     hardened = tiny_agent(partial(Simulated, masks=False), teacher=fragile, observe=["camera"])
     assert score(hardened.learn(200)) > 7
     assert not hardened.spec.cutouts
     assert not hardened.spec.vectors
     assert hardened.used == ("state", "masks", "teacher")  # Through its teacher.
+    hardened.save_policy(tmp_path / "policy")
+    assert Agent.load(tmp_path / "policy").used == ("state", "masks", "teacher")
 
 
 def test_the_teacher_labels_every_step_and_hands_the_envs_over():

@@ -17,6 +17,7 @@ from probes import (
     WithJoints,
     follow_the_side,
     ready_to_update,
+    tiny_agent,
 )
 from test_augmentations import KINDS
 from test_own_code import SLOW, WIDE, objective
@@ -29,6 +30,7 @@ from unswayed.engine.hardware import Plan
 from unswayed.engine.optimiser import Optimiser
 from unswayed.engine.stages import Loss
 from unswayed.engine.views import scaled
+from unswayed.learners.critique import criticised
 from unswayed.policies.policy import Policy, Weights
 from unswayed.training.networks import Networks
 
@@ -40,6 +42,7 @@ CONFIGURATIONS = {
     "impala": (TwoButtons, {"method": "drac", "encoder": {"kind": "impala", "average_pool": True}}),
     "student": (Simulated, {"teacher": follow_the_side, "dagger": {"state": True}}),
     "student-without-masks": (partial(Simulated, masks=False), {"teacher": follow_the_side}),
+    "student-with-critics": (Simulated, {"teacher": "state"}),
     "teacher": (Simulated, {"preset": "teacher"}),
     "examples": (Beacon, {"method": SLOW, "encoder": {"kind": WIDE}}),
 }
@@ -68,6 +71,8 @@ class Capturing(TorchDispatchMode):
 
 def rehearse(env, settings, device, monkeypatch):
     """Updates and acts as in a capture, on a real agent's minibatches. Gives the stages run."""
+    if settings.get("teacher") == "state":
+        settings = settings | {"teacher": tiny_agent(env, preset="teacher")}
     agent = ready_to_update(env, **settings)
     trainer, calls = agent.trainer, []
     monkeypatch.setattr(trainer.engine, "_run", lambda *call: calls.append(call))
@@ -96,11 +101,16 @@ def rehearse(env, settings, device, monkeypatch):
         vars(networks._overlays).update(overlays)
         networks._overlays.scenery = lambda size: overlays["pictures"]
         networks.learner.exploration_state(agent.settings.batch_size)
-        engine = networks.engine(networks.stages(), plan)
+        stages = networks.stages()
+        if saved := trainer.teacher and trainer.teacher.saved:
+            with torch.device(device):
+                teacher = Policy(saved.spec, saved.config.settings, plan)
+            stages = criticised(stages, teacher.learner, 1)
+        engine = networks.engine(stages, plan)
         with Capturing():
             engine._run_stages(variant, inputs)
             networks.learner.explore(
-                scaled(inputs[None].observations["now"], agent.spec.cameras, plan.dtype, plan)
+                scaled(inputs[None, True].observations["now"], agent.spec.cameras, plan.dtype, plan)
             )
     return set(engine._log_sums), set(trainer.engine.stages)
 

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from probes import VARIANTS, Beacon, WithJoints, every_variant, tiny_agent
+from probes import VARIANTS, Beacon, Simulated, WithJoints, every_variant, tiny_agent
 from test_agreement import Scheduled
 from test_augmentations import KINDS, maker
 from test_learning import score
@@ -124,6 +124,13 @@ def test_every_method_learns_from_graphs(variant, replays):
 @pytest.mark.parametrize("learner", ["sac", "ppo"])
 def test_the_default_path_learns(learner):
     assert score(Beacon, device="cuda", learner=learner) > 7
+
+
+def test_a_teacher_and_its_student_learn_from_graphs(replays):
+    teacher = tiny_agent(Simulated, preset="teacher", discount=0.5, **UNCOMPILED).learn(400)
+    student = tiny_agent(Simulated, teacher=teacher, frame_stack=1, **UNCOMPILED).learn(200)
+    assert student.evaluate(episodes=10).mean_return > 6
+    assert replays
 
 
 def test_each_call_works_once_through_warm_up_capture_and_replay():

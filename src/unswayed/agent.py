@@ -35,7 +35,7 @@ from unswayed.training.methods import find_method, not_named
 from unswayed.training.networks import Networks, plan_for
 from unswayed.training.players import AdaptingPlayer, Player
 from unswayed.training.run import Run
-from unswayed.training.snapshot import Snapshot, check_replaceable
+from unswayed.training.snapshot import Snapshot, check_replaceable, used_in
 from unswayed.training.stopping import early_end
 from unswayed.training.teacher_settings import for_new_teacher
 from unswayed.training.teachers import Teacher, TrainedTeacher, open_teacher
@@ -150,14 +150,7 @@ class Agent:
     @property
     def used(self) -> tuple[str, ...]:
         """What training has beyond pixels and reward: any of state, masks and teacher."""
-        taught = self.trainer.teacher if "trainer" in vars(self) else None
-        specs = [self.spec, *([taught.saved.spec] if taught and taught.saved else [])]
-        has = {
-            "state": any(spec.has_true_state for spec in specs),
-            "masks": any(spec.cutouts for spec in specs),
-            "teacher": self.settings.teacher,
-        }
-        return tuple(name for name, used in has.items() if used)
+        return used_in(self.spec, self.settings, self._used_earlier)
 
     @property
     def finished(self) -> bool:
@@ -335,6 +328,7 @@ class Agent:
         if not teacher:
             return
         teacher.check(self._envs, self.settings)
+        self._used_earlier |= set(teacher.saved.used if teacher.saved else ())
         if saved:
             teacher.load_state_dict(saved)
         elif teacher.saved and not teacher.acts_on_state:
@@ -378,6 +372,7 @@ class Agent:
             self.conditions.check()
         self._footage = (saved.config.footage if saved else {}) | (digests(s) if checked else {})
         self.history = saved.history() if saved else {"train": [], "eval": []}
+        self._used_earlier = set(saved.used if saved else ())
         self._tally = saved.tally() if saved else Tally()
         # With its own spec, a finished run needs no simulator.
         self.spec = saved.spec if saved else spec_of(self._envs, s)
@@ -416,7 +411,7 @@ class Agent:
         built = vars(self).get("networks", self.policy)
         seen = self.conditions.memory
         return Snapshot(
-            self.config(), self.spec, {**weights, **built.weights()}, self._adapts, seen
+            self.config(), self.spec, {**weights, **built.weights()}, self._adapts, seen, self.used
         )
 
     def _save_run(self) -> None:

@@ -137,7 +137,8 @@ class Rollout(Buffer):
         # The policy never acted on the frame at a time limit, or on the newest one.
         before, envs = np.nonzero(stepped[:-1] & ~c["terminated"][:-1] & ~stepped[1:])
         for start in range(0, len(envs), self._batch_size):
-            at = tuple(index[start : start + self._batch_size] for index in (before + 1, envs))
+            part = slice(start, start + self._batch_size)
+            at = before[part] + 1, envs[part]
             value[at] = self._value(self._observations(*at))
         advantage = generalised_advantages(
             c["reward"], value, c["terminated"], stepped, self._discount, self._gae_lambda

@@ -1,6 +1,6 @@
 """An agent as its checkpoint or its policy file holds it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -15,18 +15,21 @@ from unswayed.objectives.base import Objective
 from unswayed.runs.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from unswayed.runs.header import Config
 from unswayed.runs.logs import History
+from unswayed.settings.fields import Settings
 from unswayed.training.collector import Tally
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A policy file holds the first five fields. A checkpoint adds the history and the trainer."""
+    """A policy file holds the first six fields. A checkpoint adds the history and the trainer."""
 
     config: Config
     spec: Spec
     weights: Mapping[str, Tensor]
     adapts: bool
     seen: Sequence[Seen]
+    used: Sequence[str]
+    """What training had beyond pixels and reward."""
     file: Checkpoint | None = None
     """What it was read from."""
     method: type[Objective] | None = None
@@ -37,7 +40,9 @@ class Snapshot:
         config, file = read_checkpoint(path)
         seen = [Seen(**entry) for entry in file["seen"]]
         seen = [_with_fingerprint(each, Tensor.numpy) for each in seen]
-        return cls(config, Spec(**file["spec"]), file["weights"], file["adapts"], seen, file)
+        spec = Spec(**file["spec"])
+        used = used_in(spec, config.settings, file.get("used", ()))
+        return cls(config, spec, file["weights"], file["adapts"], seen, used, file)
 
     def write(self, path: Path, history: History | None = None, training: Any = None) -> None:
         if broken := [name for name, tensor in self.weights.items() if not tensor.isfinite().all()]:
@@ -46,6 +51,7 @@ class Snapshot:
             "spec": asdict(self.spec),
             "weights": dict(self.weights),
             "adapts": self.adapts,
+            "used": list(self.used),
             "seen": [vars(_with_fingerprint(each, torch.tensor)) for each in self.seen],
         }
         rest = {} if training is None else {"history": history, "training": training}
@@ -69,6 +75,12 @@ class Snapshot:
                 "train it further, begin a new run with start_from, or load the run's checkpoint."
             )
         return self.file.part("training")
+
+
+def used_in(spec: Spec, s: Settings, earlier: Collection[str] = ()) -> tuple[str, ...]:
+    """Returns which of state, masks and teacher a run uses. `earlier` is what its teacher used."""
+    own = {"state": spec.has_true_state, "masks": spec.cutouts, "teacher": s.teacher}
+    return tuple(name for name, used in own.items() if used or name in earlier)
 
 
 def check_replaceable(file: Path, fault: str | None = None, policies_only: bool = False) -> None:

@@ -25,7 +25,7 @@ from unswayed.runs.header import FORMAT_VERSION, Config
 from unswayed.settings.fields import FROM_STATE, Settings, validate
 from unswayed.training.methods import not_named
 from unswayed.training.networks import plan_for
-from unswayed.training.snapshot import Snapshot
+from unswayed.training.snapshot import Snapshot, used_in
 from unswayed.training.stepper import Stepper, stacked
 from unswayed.training.teacher_settings import is_code, is_ours
 
@@ -114,10 +114,9 @@ class TrainedTeacher(Teacher):
     def from_state_dict(
         cls, state: dict[str, Any], student: Settings, device: torch.device
     ) -> "TrainedTeacher":
-        config = Config.from_json(state["config"], state["format"])
-        return cls(
-            Snapshot(config, Spec(**state["spec"]), state["weights"], False, ()), student, device
-        )
+        config, spec = Config.from_json(state["config"], state["format"]), Spec(**state["spec"])
+        saved = Snapshot(config, spec, state["weights"], False, (), used_in(spec, config.settings))
+        return cls(saved, student, device)
 
     def label(self, stepper: Stepper, began: np.ndarray) -> np.ndarray:
         began = began | (not self._stack)
