@@ -62,6 +62,13 @@ def test_keys_may_be_written_any_way(text):
     assert found == {"sac.hidden_size=8": (8, 0.5), "sac.hidden_size=16": (16, 0.5)}
 
 
+def test_a_variant_names_its_runs_unless_the_file_does():
+    runs = read('[variants.a]\n[variants.b]\nshift = 1\nname = "SPD (ours)"').runs
+    assert {folder: s.name for folder, s in runs.items()} == {"a": "a", "b": "SPD (ours)"}
+    assert read('settings.name = "all"\n[variants.a]').runs["a"].name == "all"
+    assert read("axes.seed = [0]").runs["seed0"].name is None
+
+
 def test_an_observations_key_may_hold_a_dot():
     (settings,) = read(
         '[settings]\nenv = "probes:WithJoints"\nvalue_range."wrist.cam" = [0, 2]'

@@ -180,3 +180,16 @@ def test_an_episode_that_says_nothing_of_success_has_failed():
 
     assert tiny_agent(Rarely).evaluate(episodes=4).means == {"success": 0.25}
     assert tiny_agent(Rarely).learn(20).history["train"][-1]["success"] == 0.25
+
+
+def test_a_name_is_only_a_label(tmp_path, capsys):
+    tiny_agent(Painter, name="first", out=tmp_path, frames=60).learn(20)
+    assert tiny_agent(Painter, out=tmp_path, frames=60).settings.name == "first"
+    assert "keeps these settings" not in capsys.readouterr().err
+    renamed = tiny_agent(Painter, name="second", out=tmp_path, frames=60).learn(20)
+    assert RunFolder(tmp_path).config().settings.name == "second"
+    assert renamed.frames == 40
+    assert tiny_agent(Painter, start_from=tmp_path).settings.name is None
+    for bad in ("", " ", "two\nlines"):
+        with pytest.raises(UnswayedError, match="one line of text"):
+            tiny_agent(Painter, name=bad)

@@ -14,6 +14,7 @@ from pydantic import (
     field_validator,
 )
 from pydantic.fields import FieldInfo
+from pydantic_core import PydanticCustomError
 
 from unswayed.errors import UnswayedError, unknown
 from unswayed.own_code import name_of
@@ -65,6 +66,8 @@ class RunSettings(Section):
     preset: Annotated[str, Role.IDENTITY] = "quick"
     """quick for a CPU, paper for the published set-up, best for the highest scores on unseen
     scenery, or teacher to learn from the simulator's state."""
+    name: Annotated[str | None, Role.LABEL | Role.RESUMABLE | Role.MONITORING] = None
+    """A label for the run's row in reports. Seeds of one method share it."""
     start_from: str | None = None
     """A trained run whose weights, and by default settings, this run starts with."""
     teacher: Annotated[str | None, Role.IDENTITY | Role.TASK] = None
@@ -155,6 +158,13 @@ class RunSettings(Section):
     engine: Annotated[EngineSettings, Role.SPEED] = EngineSettings()
 
     _class_by_name = field_validator("method", mode="before")(name_of)
+
+    @field_validator("name")
+    @classmethod
+    def _one_line(cls, name: str | None) -> str | None:
+        if name is not None and not (name.strip() and name.isprintable()):
+            raise PydanticCustomError("label", "A label must be one line of text, and not blank")
+        return name
 
     @property
     def title(self) -> str:

@@ -29,6 +29,8 @@ class Role(Flag):
     """Scores can be compared only if their runs share it."""
     MONITORING = auto()
     """It changes what is logged and evaluated, and not how the agent learns."""
+    LABEL = auto()
+    """It only names one run, so no other run takes it, and it never tells two runs apart."""
     FOOTAGE = auto()
     """It may hold paths of videos or images."""
 

@@ -14,6 +14,7 @@ from unswayed.envs.own.sources import Sources
 from unswayed.errors import UnswayedError, unknown
 from unswayed.settings.fields import Settings, flatten, nested
 from unswayed.settings.resolution import idle_settings, merge, read_settings_file
+from unswayed.settings.section import Role
 from unswayed.sweeps.names import run_name
 from unswayed.training.configuration import configure
 
@@ -53,7 +54,8 @@ def read_sweep(path: Path, out: Path | None = None) -> Sweep:
     with closing(Sources()) as sources:
         for place, changes in _cells(axes, variants):
             name = run_name(place)
-            named = merge(DEFAULTS, nested(flatten(fixed)), nested(changes))
+            label = {"name": place["variant"]} if variants else {}
+            named = merge(DEFAULTS, label, nested(flatten(fixed)), nested(changes))
             folder = out.expanduser() / name
             try:
                 if isinstance(named.get("env"), str):
@@ -65,6 +67,7 @@ def read_sweep(path: Path, out: Path | None = None) -> Sweep:
                 raise UnswayedError(f"{name}: {error}") from None
             if name in runs or name in twins:
                 raise UnswayedError(f"{name} comes twice. Remove the repeated value from its axis.")
+            new = new.model_copy(update=dict.fromkeys(Settings.names(Role.LABEL)))
             twin, its_settings = first_with.setdefault(_in_effect(new), (name, new))
             if twin != name and its_settings == new:
                 raise UnswayedError(f"{twin} and {name} have the same settings. Remove one.")

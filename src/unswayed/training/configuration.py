@@ -121,7 +121,8 @@ def _kept(begun: Settings) -> dict[str, Any]:
 
 
 def _say_what_is_kept(out: Path | None, settings: Settings, new: Settings) -> None:
-    own, usual = (flatten(each.model_dump(mode="json")) for each in (settings, new))
+    labels = Settings.names(Role.LABEL)
+    own, usual = (flatten(s.model_dump(mode="json", exclude=labels)) for s in (settings, new))
     if kept := [f"{n}={json.dumps(value)}" for n, value in own.items() if value != usual.get(n)]:
         logging.getLogger("unswayed").warning(
             "The run in %s keeps these settings, where a new run would have others: %s",

@@ -42,6 +42,13 @@ class Evaluation:
     def mean_return(self) -> float:
         return float(np.mean(self.returns))
 
+    @property
+    def successes(self) -> list[bool] | None:
+        """Whether each episode succeeded, or None if the env does not say."""
+        if not any("success" in summary for summary in self.summaries):
+            return None
+        return [bool(summary.get("success")) for summary in self.summaries]
+
 
 class Evaluator:
     """Episode i has the same seed in every condition and at every time, and none is in training."""

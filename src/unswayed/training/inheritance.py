@@ -40,7 +40,7 @@ def inherited(named: Values, begun: Settings | None) -> dict[str, Any]:
 def _from_source(named: Values) -> dict[str, Any]:
     source = Path(named["start_from"])
     saved = as_here(read_header(source).config(), source).model_dump()
-    kept = saved.keys() - Settings.names(Role.MACHINE | Role.SPEED)
+    kept = saved.keys() - Settings.names(Role.MACHINE | Role.SPEED | Role.LABEL)
     if named.get("preset", saved["preset"]) != saved["preset"]:
         kept &= Settings.names(Role.TASK) | OF_THE_ENV
     if name_of(named.get("method", saved["method"])) != saved["method"]:
