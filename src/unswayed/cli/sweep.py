@@ -88,7 +88,7 @@ def run(runner: Machine | Slurm | Ray, jobs: list[Job]) -> None:
 
     def ended(job: Job) -> None:
         place = f"{next(count)} of {len(jobs)}"
-        line = f"finished  {place}, {job.name}"
+        line = f"finished  {place}, {describe_finished(job)}"
         print(line if job.finished() else f"FAILED    {place}, {describe_failure(job)}", flush=True)
 
     def check() -> None:
@@ -110,6 +110,10 @@ def share_left(job: Job) -> float:
     return max(0, 1 - job.frames() / job.settings["frames"])
 
 
+def describe_finished(job: Job) -> str:
+    return "  ".join([job.name, *job.scores()])
+
+
 def describe_failure(job: Job) -> str:
     return f"{job.name}: {job.failure()}\n          log: {job.log}"
 
@@ -120,7 +124,8 @@ def print_states(jobs: list[Job], queued: set[str]) -> None:
         state = job.state()
         state = "queued" if job.name in queued and state != "running" else state
         counts[state] += 1
-        name = describe_failure(job) if state == "failed" else job.name
+        describe = {"failed": describe_failure, "finished": describe_finished}.get(state)
+        name = describe(job) if describe else job.name
         print(f"{state:<9} {1 - share_left(job):>4.0%}  {name}")
     summary = ", ".join(f"{count} {state}" for state, count in counts.items())
     print(f"{len(jobs)} runs in {jobs[0].out}: {summary}.")

@@ -3,7 +3,6 @@
 import shlex
 from contextlib import closing
 from pathlib import Path
-from statistics import fmean, pstdev
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rich import box
@@ -17,9 +16,10 @@ from unswayed.envs.families import family_of, settings_for
 from unswayed.envs.ids import label_of
 from unswayed.envs.own.naming import add_training_env
 from unswayed.envs.own.sources import Sources
+from unswayed.intervals import SuccessRate
 from unswayed.runs.folder import RunFolder
 from unswayed.runs.header import FILE_NAME, POLICY_NAME
-from unswayed.runs.logs import latest_returns
+from unswayed.runs.scores import latest_scores
 from unswayed.scenery.backgrounds import Background
 from unswayed.settings.fields import FROM_STATE, Settings
 from unswayed.settings.resolution import Values, merge, read_settings_file
@@ -66,7 +66,7 @@ def train(agent: "Agent", out: Path) -> None:
             saved = "The teacher is saved" if teaching else f"Saved at frame {agent.frames:,}"
             print(f"{saved}. The same command resumes.")
             raise
-    print_returns(agent, RunFolder(out))
+    print_scores(agent, RunFolder(out))
     if any(row.get("cut") for row in agent.history["eval"]):
         print("Some evaluation episodes had not ended, and were cut. --eval-steps says when.")
     if not agent.history["train"][-1]["updates"]:
@@ -164,18 +164,23 @@ def _short_name(teacher: str) -> str:
     )
 
 
-def print_returns(agent: "Agent", folder: RunFolder) -> None:
+def print_scores(agent: "Agent", folder: RunFolder) -> None:
+    scores, status, remarks = latest_scores(agent.history["eval"]), folder.status(), agent.remarks
     table = Table("condition", "", "return", "deviation", "episodes", box=box.SIMPLE_HEAD)
+    if status.teacher_success or any(score.success for score in scores.values()):
+        table.add_column("success (95% CI)")
     for column in table.columns[2:]:
         column.justify = "right"
-    remarks = agent.remarks
-    for name, returns in latest_returns(agent.history).items():
-        figures = f"{fmean(returns):.1f}", f"{pstdev(returns):.1f}", str(len(returns))
-        table.add_row(Text(name), remarks[name], *figures)
-    status = folder.status()
-    if status.teacher_return is not None:
-        table.add_row("its teacher", "", f"{status.teacher_return:.1f}")
+    for name, score in scores.items():
+        figures = f"{score.mean_return:.1f}", f"{score.deviation:.1f}", str(len(score.returns))
+        table.add_row(Text(name), remarks[name], *figures, *_cell(score.success))
+    if (taught := status.teacher_return) is not None:
+        table.add_row("its teacher", "", f"{taught:.1f}", "", "", *_cell(status.teacher_success))
     if table.rows:
         Console().print(table)
     if table.rows and (used := [name for name in status.used if name != "teacher"]):
         print(f"Training used {' and '.join(used)}, which the papers' methods do not.")
+
+
+def _cell(success: SuccessRate | None) -> list[str]:
+    return [str(success)] if success else []

@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 from unswayed.envs.families import family_of
 from unswayed.errors import UnswayedError
 from unswayed.extras import installed
+from unswayed.intervals import SuccessRate
 from unswayed.runs import migrations
 from unswayed.runs.files import SCRATCH_PREFIX, replacing
 from unswayed.runs.header import FILE_NAME, FORMAT_VERSION, POLICY_NAME, Config, read_header
@@ -39,6 +40,9 @@ class Status:
     """What training had beyond pixels and reward: any of state, masks and teacher."""
     teacher_return: float | None = None
     """Of a student's teacher, over the episodes on which the student is evaluated."""
+    success: dict[str, SuccessRate] | None = None
+    """The success rate of the last evaluation, in each condition whose env reports one."""
+    teacher_success: SuccessRate | None = None
 
 
 _STATUS = TypeAdapter(Status)

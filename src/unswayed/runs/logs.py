@@ -6,10 +6,7 @@ nor double a row.
 
 import csv
 import time
-from collections import defaultdict
-from collections.abc import Iterable
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event
@@ -17,6 +14,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from unswayed.runs.files import replacing
+from unswayed.runs.scores import Score, scores_by_condition
 
 Row = dict[str, Any]
 History = dict[str, list[Row]]
@@ -26,20 +24,6 @@ FIRST_COLUMNS = {
     "train": ("frames", "steps", "updates", "seconds", "episodes", "cut_episodes", "return"),
     "eval": ("frames", "steps", "updates", "condition", "episode", "return"),
 }
-
-
-def returns_by_condition(rows: Iterable[Row]) -> dict[str, dict[int, list[float]]]:
-    """Evaluation returns by condition, then by frames."""
-    grouped: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
-        grouped[row["condition"]][row["frames"]].append(row["return"])
-    return grouped
-
-
-def latest_returns(history: History) -> dict[str, list[float]]:
-    """The returns of the last evaluation, by condition."""
-    grouped = returns_by_condition(history["eval"])
-    return {condition: by_frames[max(by_frames)] for condition, by_frames in grouped.items()}
 
 
 class LogFiles:
@@ -76,9 +60,9 @@ class LogFiles:
     def _write_events(self, table: str, rows: list[Row]) -> None:
         if table == "eval":
             points = [
-                (frames, {f"eval/{condition}": fmean(returns)})
-                for condition, by_frames in returns_by_condition(rows).items()
-                for frames, returns in by_frames.items()
+                (frames, _scalars(condition, score))
+                for condition, by_frames in scores_by_condition(rows).items()
+                for frames, score in by_frames.items()
             ]
         else:
             points = [
@@ -90,3 +74,9 @@ class LogFiles:
                 values = [Summary.Value(tag=tag, simple_value=v) for tag, v in scalars.items()]
                 event = Event(wall_time=time.time(), step=frames, summary=Summary(value=values))
                 RecordWriter(file).write(event.SerializeToString())
+
+
+def _scalars(condition: str, score: Score) -> dict[str, float]:
+    rates = score.success.columns() if score.success else {}
+    scalars = {f"eval_{name}/{condition}": value for name, value in rates.items()}
+    return {f"eval/{condition}": score.mean_return} | scalars

@@ -3,13 +3,18 @@
 from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import av
 import numpy as np
 
 from unswayed.errors import UnswayedError
 from unswayed.runs.files import replacing
-from unswayed.runs.logs import History, returns_by_condition
+from unswayed.runs.logs import History
+from unswayed.runs.scores import scores_by_condition
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 CLIP_CODECS = {".mp4": "libx264", ".mov": "libx264", ".mkv": "libx264", ".webm": "libvpx-vp9"}
 CLIP_HEIGHT, CLIP_WIDTH = 336, 840
@@ -42,23 +47,36 @@ def write_clip(path: Path, pictures: Sequence[np.ndarray], fps: float) -> None:
 def write_curve(path: Path, history: History, title: str, remarks: dict[str, str]) -> None:
     from matplotlib.figure import Figure  # Slow to import, and needed only at the end.
 
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes = figure.subplots()
-    scored = [row for row in history["train"] if "return" in row]
-    lines = axes.plot([r["frames"] for r in scored], [r["return"] for r in scored], color="0.75")
-    labels = ["training episodes"]
-    for condition, by_frames in returns_by_condition(history["eval"]).items():
-        frames = list(by_frames)
-        mean = np.array([np.mean(returns) for returns in by_frames.values()])
-        spread = np.array([np.std(returns) for returns in by_frames.values()])
-        lines += axes.plot(frames, mean, marker="o", markersize=4)
-        axes.fill_between(
-            frames, mean - spread, mean + spread, color=lines[-1].get_color(), alpha=0.15
-        )
-        labels.append(f"{condition} ({remarks[condition]})")
-    for text in axes.legend(lines, labels).get_texts():
+    scores = scores_by_condition(history["eval"])
+    rated = any(score.success for each in scores.values() for score in each.values())
+    rated |= any("success" in row for row in history["train"])
+    figure = Figure(figsize=(7, 6.5 if rated else 4), layout="constrained")
+    panels = figure.subplots(1 + rated, sharex=True, squeeze=False)[:, 0]
+    for axes, column in zip(panels, ("return", "success"), strict=False):
+        rows = [row for row in history["train"] if column in row]
+        axes.plot([row["frames"] for row in rows], [row[column] for row in rows], color="0.75")
+    for index, by_frames in enumerate(scores.values()):
+        returns = {
+            frames: (s.mean_return, s.mean_return - s.deviation, s.mean_return + s.deviation)
+            for frames, s in by_frames.items()
+        }
+        _band(panels[0], returns, f"C{index}")
+        if rates := {frames: s.success for frames, s in by_frames.items() if s.success}:
+            _band(panels[1], {at: (r.rate, r.low, r.high) for at, r in rates.items()}, f"C{index}")
+    labels = ["training episodes", *(f"{name} ({remarks[name]})" for name in scores)]
+    for text in panels[0].legend(panels[0].lines, labels).get_texts():
         text.set_parse_math(False)
-    axes.set_title(title, parse_math=False, wrap=True)
-    axes.set(xlabel="frames", ylabel="return (mean and deviation over episodes)")
+    panels[0].set_title(title, parse_math=False, wrap=True)
+    panels[0].set(ylabel="return (mean and deviation over episodes)")
+    if rated:
+        panels[1].set(ylabel="success rate (with 95% interval)", ylim=(-0.03, 1.03))
+    panels[-1].set(xlabel="frames")
     with replacing(path) as partial:
         figure.savefig(partial, dpi=120)
+
+
+def _band(axes: "Axes", points: dict[int, tuple[float, float, float]], colour: str) -> None:
+    """Takes a value, its lower bound and its upper bound by frames."""
+    middle, low, high = zip(*points.values(), strict=True)
+    axes.plot(list(points), middle, marker="o", markersize=4, color=colour)
+    axes.fill_between(list(points), low, high, color=colour, alpha=0.15)

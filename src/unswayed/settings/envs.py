@@ -92,5 +92,8 @@ class OwnEnvSettings(BackgroundSettings):
     """Your own env: bounds for continuous actions, where it has none or too wide ones."""
     episode_steps: Annotated[PositiveInt | None, Role.PROTOCOL] = None
     """Your own env: a time limit for its episodes, in steps."""
+    success_at_end: Annotated[bool, Role.INPUT | Role.PROTOCOL] = False
+    """Your own env: an episode succeeds only if its last step reports success, and not if any
+    step does."""
     normalise_readings: Annotated[bool, Role.TASK] = True
     """Your own env: scale each reading by its running mean and deviation."""

@@ -8,6 +8,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from unswayed.runs.folder import RunFolder
+from unswayed.runs.scores import in_short
 
 NOTES = ".sweep"
 LOGS = "logs"
@@ -52,6 +53,12 @@ class Job:
 
     def finished(self) -> bool:
         return RunFolder(self.folder).has_reached(self.settings["frames"])
+
+    def scores(self) -> list[str]:
+        """Returns, as text, a finished run's last score in each condition."""
+        status = RunFolder(self.folder).status()
+        rates = status.success or {}
+        return [in_short(name, x, rates.get(name)) for name, x in (status.returns or {}).items()]
 
     def running(self) -> bool:
         if not self.note("lock").exists():

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from unswayed.buffers.base import Buffer, Decision
+from unswayed.intervals import SuccessRate
 from unswayed.nn.observations import Observation
 from unswayed.runs.logs import Row
 from unswayed.seeding import derive_seed
@@ -77,6 +78,11 @@ class Collector:
         tally.running_returns, tally.running_steps = [0.0] * count, [0] * count
         self._store_first_frames(np.ones(count, bool))
 
+    def recent_success(self) -> SuccessRate | None:
+        """Returns the rate among the episodes that the next row will cover, if the env says."""
+        outcomes = [summary.get("success") for summary in self._tally.recent_summaries]
+        return SuccessRate.of(outcomes) if any(each is not None for each in outcomes) else None
+
     def take_logs(self) -> Row:
         """Returns its columns of train.csv, with means over the episodes since the last call."""
         tally = self._tally
@@ -84,6 +90,7 @@ class Collector:
         row |= {"return": fmean(tally.recent_returns)} if tally.recent_returns else {}
         if any(tally.recent_summaries):
             row |= self.stepper.envs.summarise(tally.recent_summaries)
+        row |= success.columns() if (success := self.recent_success()) else {}
         row |= {"takeovers": tally.takeovers} if tally.takeovers else {}
         tally.recent_returns, tally.recent_summaries = [], []
         return row

@@ -1,8 +1,8 @@
-"""Shows speed, time left and the latest returns: a bar on a terminal, plain lines elsewhere."""
+"""Shows speed, time left and the latest scores: a bar on a terminal, plain lines elsewhere."""
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 
@@ -13,8 +13,8 @@ from rich.table import Column
 LINE_SECONDS = 15.0
 SPEED_SAMPLES = 30
 
-Reporter = Callable[[int, dict[str, float]], None]
-"""Takes the frames so far and the latest return in each condition."""
+Reporter = Callable[[int, Iterable[str]], None]
+"""Takes the frames so far and the latest scores, as text."""
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def showing_progress(start: int, budget: int) -> Iterator[Reporter]:
     shown = samples[0][0]
     printed = shown - LINE_SECONDS
 
-    def report(frames: int, returns: dict[str, float]) -> None:
+    def report(frames: int, scores: Iterable[str]) -> None:
         nonlocal shown, printed
         now = time.monotonic()
         finishing = frames >= budget > samples[-1][1]
@@ -46,13 +46,7 @@ def showing_progress(start: int, budget: int) -> Iterator[Reporter]:
         speed = (frames - samples[0][1]) / (now - samples[0][0])
         left = timedelta(seconds=round(max(0, budget - frames) / speed)) if speed else "?"
         parts = [f"{frames:,}/{budget:,} frames", f"{speed:,.0f}/s", f"{left} left"]
-        line = "  ".join(
-            parts
-            + [
-                f"{name} {value:.{0 if abs(value) >= 100 else 1}f}"
-                for name, value in returns.items()
-            ]
-        )
+        line = "  ".join([*parts, *scores])
         bar.update(task, completed=frames, description=line)
         if not terminal and (now - printed >= LINE_SECONDS or finishing):
             printed = now

@@ -4,13 +4,14 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 from unswayed.errors import UnswayedError
+from unswayed.intervals import SuccessRate
 from unswayed.runs.folder import RunFolder, Status
-from unswayed.runs.logs import LogFiles, Row, latest_returns
+from unswayed.runs.logs import LogFiles, Row
 from unswayed.runs.pictures import write_clip, write_curve
+from unswayed.runs.scores import in_short, latest_scores
 from unswayed.training.callbacks import Callback
 from unswayed.training.evaluation import Evaluation, Evaluator
 from unswayed.training.interrupts import Aborted, Interrupted, deferred_signals
@@ -50,7 +51,10 @@ class Run:
         self._files: LogFiles | None = None
         self._last_saved: object = None
         self._display = ExitStack()
-        self._latest = {name: fmean(each) for name, each in latest_returns(self._history).items()}
+        self._latest = {
+            name: in_short(name, score.mean_return, score.success)
+            for name, score in latest_scores(self._history["eval"]).items()
+        }
 
     def train(self, until: int, progress: bool) -> None:
         """Saves whatever is sound, however it ends. An error then says so in a note."""
@@ -93,7 +97,7 @@ class Run:
                 self._save()
                 saved = time.monotonic()
             if report:
-                report(tally.frames, self._latest)
+                report(tally.frames, self._latest.values())
             if not self._stop_wanted:
                 self._trainer.step()
                 self._tell("on_step")
@@ -106,7 +110,7 @@ class Run:
             self._log_what_is_due()
             self._save()
         if report:
-            report(tally.frames, self._latest)
+            report(tally.frames, self._latest.values())
 
     def _tell(self, event: str, *details: object) -> None:
         for callback in self._callbacks:
@@ -168,9 +172,10 @@ class Run:
         return period > 0 and self._trainer.tally.frames // period > last // period
 
     def _log_training(self) -> None:
+        success = self._trainer.collector.recent_success()
         row, self._recorded = self._trainer.take_row() | self._recorded, {}
         if "return" in row:
-            self._latest["training"] = row["return"]
+            self._latest["training"] = in_short("training", row["return"], success)
         self._log("train", [row])
         self._tell("on_log", dict(row))
 
@@ -180,17 +185,12 @@ class Run:
             self._evaluator(self._player, condition, episodes, self._between_steps)
             for condition in self._conditions
         ]
-        self._latest |= {result.condition: result.mean_return for result in results}
+        for result in results:
+            name, success = result.condition, SuccessRate.of(result.successes)
+            self._latest[name] = in_short(name, result.mean_return, success)
         if results and self._due("eval", 1):
-            rows = [
-                self._trainer.position()
-                | {"condition": result.condition, "episode": episode, "return": value}
-                | ({"adapted": 1} if result.adapted else {})
-                | result.summaries[episode]
-                for result in results
-                for episode, value in enumerate(result.returns)
-            ]
-            self._log("eval", rows)
+            position = self._trainer.position()
+            self._log("eval", [position | row for result in results for row in _rows(result)])
             self._tell("on_evaluation", {result.condition: result for result in results})
         return results
 
@@ -216,8 +216,30 @@ class Run:
             write_clip(folder.clip(result.condition), result.clip, result.fps)
         title = f"{s.title}, {s.preset}, seed {s.seed}"
         write_curve(folder.curve, self._history, title, self._agent.remarks)
-        returns = {name: fmean(each) for name, each in latest_returns(self._history).items()}
-        exposure = self._agent.conditions.exposure()
-        taught = self._agent.evaluate_teacher().mean_return if s.teacher and results else None
-        updates = self._trainer.engine.updates
-        folder.write_status(Status(True, updates, returns, exposure, self._agent.used, taught))
+        folder.write_status(self._final_status())
+
+    def _final_status(self) -> Status:
+        agent, scores = self._agent, latest_scores(self._history["eval"])
+        taught = agent.evaluate_teacher() if self._settings.teacher and scores else None
+        return Status(
+            finished=True,
+            updates=self._trainer.engine.updates,
+            returns={name: score.mean_return for name, score in scores.items()},
+            exposure=agent.conditions.exposure(),
+            used=agent.used,
+            teacher_return=taught.mean_return if taught else None,
+            success={name: s.success for name, s in scores.items() if s.success} or None,
+            teacher_success=SuccessRate.of(taught.successes) if taught else None,
+        )
+
+
+def _rows(result: Evaluation) -> list[Row]:
+    """Returns an evaluation's rows of eval.csv, without the counters."""
+    successes = result.successes
+    return [
+        {"condition": result.condition, "episode": episode, "return": value}
+        | ({"adapted": 1} if result.adapted else {})
+        | result.summaries[episode]
+        | ({"success": int(successes[episode])} if successes else {})
+        for episode, value in enumerate(result.returns)
+    ]

@@ -1,9 +1,9 @@
 """When a run with `stop_early` ends. That follows from its evaluations alone."""
 
 from itertools import accumulate
-from statistics import fmean
 
-from unswayed.runs.logs import History, returns_by_condition
+from unswayed.runs.logs import History
+from unswayed.runs.scores import scores_by_condition
 
 LEAST_EVALUATIONS = 6
 LEAST_GAIN = 0.02
@@ -30,8 +30,8 @@ def early_end(history: History, condition: str, highest: float | None) -> int | 
     That is one frame after the evaluation that showed it, so the last evaluation has its own rows.
     """
     returns: list[float] = []
-    for frames, episodes in returns_by_condition(history["eval"]).get(condition, {}).items():
-        returns.append(fmean(episodes))
+    for frames, score in scores_by_condition(history["eval"]).get(condition, {}).items():
+        returns.append(score.mean_return)
         if has_stopped_improving(returns, highest):
             return frames + 1
     return None

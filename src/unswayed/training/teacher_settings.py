@@ -20,11 +20,12 @@ DYNAMICS = {
     "action_repeat",
     "action_range",
     "episode_steps",
+    "success_at_end",
     "env_options",
     "reward",
     "visible_state",
 }
-"""The settings that say what a step and a state are, which a teacher and its student share."""
+"""What a teacher and its student share: these say what a step, a state and a success are."""
 PICTURES = Settings.names(Role.SCENERY | Role.INPUT) | {"render_size", "grey_footage"}
 """Those that say what a teacher is shown, if it acts on pixels."""
 

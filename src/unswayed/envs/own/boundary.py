@@ -81,11 +81,18 @@ def success(info: Info, count: int = 1) -> np.ndarray | None:
     """Returns whether each env reports success in this step, or None if `info` does not say."""
     for key in SUCCESS_KEYS:
         if key in info:
-            values = on_host(info[key])
+            values = on_host(_without_gaps(info[key]))
             # An env may use the key for something else, which is no reason to stop a run.
             if values.dtype.kind in NUMERIC and values.size == count:
                 return values.reshape(-1) >= 1
     return None
+
+
+def _without_gaps(values: Any) -> Any:
+    """Gymnasium batches NumPy's booleans as objects, with None for an env that said nothing."""
+    if getattr(values, "dtype", None) == np.dtype(object):
+        return [0 if each is None else each for each in values.flat]
+    return values
 
 
 def takeover(info: Info, shape: tuple[int, ...] | None) -> np.ndarray | None:

@@ -50,6 +50,7 @@ class Choice:
         doubtful: The checks of those cameras whose range is not certain.
         has_image: Whether the env's own observation holds one.
         readings: Those of the env's own observation, whether they are chosen or not.
+        success_at_end: Whether only an episode's last step says if it succeeded.
         for_student: Whether observations are always dicts, and the env's own are kept as well.
     """
 
@@ -64,6 +65,7 @@ class Choice:
         self._read_as |= s.read_as
         self._images = [k for k, x in offered.items() if not is_readings(x, self._read_as.get(k))]
         self.has_image, self.renders = bool(self._images), False
+        self.success_at_end = s.success_at_end
         self.fps = env.metadata.get("render_fps") or 30
         self.parts: dict[str, Part] = {}
         self.drawn: dict[str, Any] = {}

@@ -23,7 +23,7 @@ class Adapted:
     which can draw several envs at once.
 
     Attributes:
-        success: Whether any frame of this episode has reported success. None if none has said.
+        success: Whether this episode has succeeded so far. None if no frame of it has said.
         takeover: The last action that a person put in place of ours in the latest step, if any.
         own_observation: For a student, a copy of the latest observation as the env gave it.
     """
@@ -62,6 +62,8 @@ class Adapted:
             while frames < self._repeat and not (terminated or truncated):
                 observation, reward, terminated, truncated, info = boundary.step(self.env, action)
                 total, frames = total + reward, frames + 1
+                if self.success and self._choice.success_at_end:
+                    self.success = False
                 if info:
                     self._note(info)
             self._steps += 1

@@ -126,6 +126,8 @@ class OwnVector(OwnEnvs):
     def _reports(self, info: Info, last_info: Info) -> dict[str, Any]:
         """Returns the `summary` and the `takeover` of this step, where there are any."""
         ended, reports = self._ended, dict[str, Any]()
+        if self._choice.success_at_end:
+            self._succeeded[:] = False
         for each, which in ((info, ~ended), (last_info, ended)):
             if (success := boundary.success(each, self.num_envs)) is not None:
                 self._source.reports_success = True
