@@ -144,9 +144,11 @@ def test_only_an_earlier_reports_files_are_replaced_or_removed(tmp_path):
     with pytest.raises(UnswayedError, match=r"mine\.md is not from an earlier report"):
         write_files(out, {"index.html": "new", "tables/mine.md": "new"})
     assert contents(tmp_path) == before
-    (out / LIST_NAME).write_text(json.dumps(["index.html", "tables/stale.md", "../thesis.tex"]))
+    (out / LIST_NAME.format("report")).write_text(
+        json.dumps(["index.html", "tables/stale.md", "../thesis.tex"])
+    )
     write_files(out, {"index.html": "new"})
-    left = {str(name): text for name, text in contents(tmp_path).items() if name.name != LIST_NAME}
+    left = {str(name): text for name, text in contents(tmp_path).items() if name.name[0] != "."}
     assert left == {"out/index.html": b"new", "out/tables/mine.md": b"mine", "thesis.tex": b"mine"}
 
 

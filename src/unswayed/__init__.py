@@ -7,15 +7,19 @@ from unswayed.errors import UnswayedError
 
 if TYPE_CHECKING:
     from unswayed.agent import Agent
+    from unswayed.auditing.audit import audit
+    from unswayed.auditing.wrapper import Corrupt
     from unswayed.envs.make import make
     from unswayed.training.callbacks import Callback
 
-__all__ = ["Agent", "Callback", "UnswayedError", "make"]
+__all__ = ["Agent", "Callback", "Corrupt", "UnswayedError", "audit", "make"]
 
 # Imported on first use, so that `--help` does not wait for torch and `make` never loads it.
 _HOMES = {
     "Agent": "unswayed.agent",
     "Callback": "unswayed.training.callbacks",
+    "Corrupt": "unswayed.auditing.wrapper",
+    "audit": "unswayed.auditing.audit",
     "make": "unswayed.envs.make",
 }
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from unswayed.engine.hardware import find_device
 from unswayed.envs.conditions import Conditions
-from unswayed.envs.own.naming import TestEnvs, TrainingEnv, add_scored_env
+from unswayed.envs.own.naming import TestEnvs, TrainingEnv
 from unswayed.envs.own.sources import OwnEnv, Sources
 from unswayed.errors import UnswayedError
 from unswayed.own_code import is_own
@@ -29,6 +29,7 @@ from unswayed.training.arguments import arguments_for_loading, settings_named
 from unswayed.training.callbacks import Callbacks, as_callbacks
 from unswayed.training.collector import Tally
 from unswayed.training.configuration import check_resumable, configure, without_effect
+from unswayed.training.evaluable import Evaluable
 from unswayed.training.evaluation import Evaluation, Evaluator
 from unswayed.training.interrupts import Interrupted, Waiting, deferred_signals
 from unswayed.training.methods import find_method, not_named
@@ -46,7 +47,7 @@ from unswayed.training.warm_start import warm_start
 AnyPath = str | PathLike[str]
 
 
-class Agent:
+class Agent(Evaluable):
     """An agent that learns from pixels.
 
     Args:
@@ -205,39 +206,6 @@ class Agent:
     def encode(self, observation: Any) -> np.ndarray:
         """Returns the latent that the policy reads, for what `predict` takes."""
         return self.policy.encode(observation)
-
-    def evaluate(
-        self,
-        background: AnyPath | None = None,
-        episodes: int | None = None,
-        *,
-        env: str | OwnEnv | None = None,
-        levels: str | None = None,
-        weather: str | None = None,
-        scenery: str | None = None,
-        adapt: bool = True,
-    ) -> Evaluation:
-        """Scores the policy, by default in the env and the scenery of its training.
-
-        `scenery` stands for a background, levels or a weather, whichever the env takes. Actions
-        are deterministic, except on Procgen. A method that adapts, as PAD does, adapts copies of
-        the agent, unless `adapt` is False.
-        """
-        s, conditions = self.settings, self.conditions
-        episodes = (s.eval_episodes or 10) if episodes is None else episodes
-        if episodes < 1:
-            raise UnswayedError(f"episodes must be at least 1, got {episodes}")
-        if env is not None:
-            env = add_scored_env(env, conditions.sources, [s.env, *s.test_env])
-        background = None if background is None else str(background)
-        condition = conditions.find(
-            env, background=background, levels=levels, weather=weather, scenery=scenery
-        )
-        if s.from_state and condition.env == s.env and condition != conditions.seen:
-            raise UnswayedError("this agent acts on the state, so no scenery changes its score")
-        with thread_share(s.threads) as share:
-            result = self._evaluator(self._player(adapt), condition, episodes, share)
-        return replace(result, exposure=conditions.exposure_of(condition))
 
     def evaluate_teacher(self, episodes: int | None = None) -> Evaluation:
         """Scores a student's teacher, on the episodes that `evaluate` plays by default."""

@@ -1,4 +1,4 @@
-"""Writes a report's files, replacing only those of an earlier report."""
+"""Writes the files of a report or an audit, replacing only those of an earlier one."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -7,34 +7,34 @@ from pathlib import Path
 from unswayed.errors import UnswayedError
 from unswayed.runs.files import replacing
 
-LIST_NAME = ".unswayed-report.json"
-"""Names the files that a report wrote."""
+LIST_NAME = ".unswayed-{}.json"
+"""Names the files that a report or an audit wrote."""
 
 
-def check_free(out: Path, names: Iterable[str]) -> set[str]:
-    """Returns the files of an earlier report in `out`. Refuses if any other has one of `names`."""
-    earlier = _earlier(out)
+def check_free(out: Path, names: Iterable[str], kind: str = "report") -> set[str]:
+    """Returns the files of an earlier `kind` in `out`. Refuses if any other has one of `names`."""
+    earlier = _earlier(out, kind)
     for name in names:
         path = out / name
         taken = [p for p in path.parents if p.exists() and not p.is_dir()]
         taken += [path] if name not in earlier and (path.exists() or path.is_symlink()) else []
         if taken:
-            raise UnswayedError(f"{taken[0]} is not from an earlier report. Choose another --out.")
+            raise UnswayedError(f"{taken[0]} is not from an earlier {kind}. Choose another --out.")
     return earlier
 
 
-def write_files(out: Path, files: Mapping[str, str | bytes]) -> None:
-    earlier = check_free(out, files)
-    _write(out / LIST_NAME, json.dumps(sorted({*earlier, *files})))  # In case we are cut off.
+def write_files(out: Path, files: Mapping[str, str | bytes], kind: str = "report") -> None:
+    earlier, listed = check_free(out, files, kind), out / LIST_NAME.format(kind)
+    _write(listed, json.dumps(sorted({*earlier, *files})))  # In case we are cut off.
     for name, content in files.items():
         _write(out / name, content)
     for stale in earlier - set(files):
         (out / stale).unlink(missing_ok=True)
-    _write(out / LIST_NAME, json.dumps(sorted(files), indent=0))
+    _write(listed, json.dumps(sorted(files), indent=0))
 
 
-def _earlier(out: Path) -> set[str]:
-    if not (file := out / LIST_NAME).exists():
+def _earlier(out: Path, kind: str) -> set[str]:
+    if not (file := out / LIST_NAME.format(kind)).exists():
         return set()
     try:
         names = json.loads(file.read_text("utf-8-sig"))

@@ -13,8 +13,9 @@ from unswayed.errors import UnswayedError
 
 COMMANDS = {
     "distill": "learn a task from state, then teach a pixel policy that survives new scenery",
+    "audit": "find what breaks any policy: light, blur, noise, a bumped camera, backgrounds",
     "train": "train an agent, or resume its run",
-    "eval": "score a trained agent in the scenery that you name",
+    "eval": "score any policy in the scenery that you name",
     "preview": "draw what the agent will see, in each condition and augmentation",
     "doctor": "check this machine and an env, and say what to install or change",
     "sweep": "run a grid of settings, here or on a cluster",

@@ -12,7 +12,7 @@ from unswayed.envs.ids import label_of
 from unswayed.envs.protocol import Envs
 from unswayed.envs.single import SingleEnv
 from unswayed.errors import UnswayedError, unknown
-from unswayed.scenery.backgrounds import Background
+from unswayed.scenery.backgrounds import BUILT_IN, CHANGES, Background
 from unswayed.settings.envs import BackgroundSettings
 from unswayed.settings.fields import Settings, explain
 from unswayed.settings.section import Section
@@ -101,6 +101,10 @@ class Family:
         if scenery not in self.sceneries():
             raise unknown(self.scenery_kind, scenery, self.sceneries())
         return scenery
+
+    def alternatives(self, scenery: str) -> list[str]:
+        """Returns the sceneries that an audit tries in place of this one."""
+        return [each for each in self.sceneries() if each != scenery and self.looks_only]
 
     def label(self, scenery: str) -> str:
         """Returns what logs and tables call a scenery."""
@@ -206,6 +210,12 @@ class BackgroundFamily(Family):
 
     def find(self, scenery: str) -> str:
         return str(self.background(scenery))
+
+    def alternatives(self, scenery: str) -> list[str]:
+        clean = self.background(scenery)
+        changed = [clean.adding([change]) for change in CHANGES if change != "floor"]
+        named = [*BUILT_IN, "photos+floor", *map(str, changed)]
+        return [each for each in named if each != scenery]
 
     def label(self, scenery: str) -> str:
         return self.background(scenery).name

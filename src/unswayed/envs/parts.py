@@ -86,6 +86,17 @@ def leaves(nest: Any, bare: str = ONLY_CAMERA, path: str = "") -> dict[str, Any]
     return found
 
 
+def with_leaves(nest: Any, new: Mapping[str, Any], bare: str = ONLY_CAMERA, path: str = "") -> Any:
+    """Returns an observation in which the parts that `new` names, as `leaves` does, are those."""
+    if not isinstance(nest, Mapping | tuple):
+        return new.get(path or bare, nest)
+    parts = {
+        key: with_leaves(part, new, bare, f"{path}/{key}" if path else str(key))
+        for key, part in (nest.items() if isinstance(nest, Mapping) else enumerate(nest))
+    }
+    return parts if isinstance(nest, Mapping) else tuple(parts.values())
+
+
 def is_under(name: str, keys: Iterable[str]) -> bool:
     """Whether a part is one of these keys, or is nested under one."""
     return any(f"{name}/".startswith(f"{key}/") for key in keys)

@@ -140,9 +140,11 @@ class Spec:
             return shape[3] == 3 or (shape[1] == 3 and self.frame_stack > 1)
         return len(shape) <= len(camera.shape) + 1
 
-    def picture(self, raw: Any, index: int, most_height: int | None = None) -> np.ndarray:
-        """Returns one env's first camera as the env drew it, (height, width, 3)."""
-        name = next(iter(self.cameras))
+    def picture(
+        self, raw: Any, index: int, most_height: int | None = None, name: str | None = None
+    ) -> np.ndarray:
+        """Returns a camera, by default the first, as one env drew it, (height, width, 3)."""
+        name = name or next(iter(self.cameras))
         frame = self._frames(name, self.split(raw, slice(index, index + 1))[name], 1)
         camera = self.inputs[name]
         size = frame.shape[3:] if camera.channels == "first" else frame.shape[2:4]

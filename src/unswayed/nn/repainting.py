@@ -10,7 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from unswayed.nn.corruptions import corrupt_some
 from unswayed.nn.observations import Observation, Spec
+from unswayed.settings.learners import CorruptionKind
 
 KEPT = 0.1
 """The share of samples that keep the env's own scenery."""
@@ -54,10 +56,13 @@ class Pictures:
         return picked.view(batch, frames, 3, self._height, self._width)
 
 
-def repainter(spec: Spec, source: Callable[[int], Tensor]) -> Callable[[Observation], Observation]:
+def repainter(
+    spec: Spec, source: Callable[[int], Tensor], corruptions: Sequence[CorruptionKind] = ()
+) -> Callable[[Observation], Observation]:
     """Returns a function that repaints the cameras of a minibatch, and drops their cutouts.
 
-    `source` gives pictures of a size. Depth has no scenery, so it is left as it is.
+    `source` gives pictures of a size. Some samples then get one of the `corruptions`. Depth has no
+    scenery, so it is left as it is.
     """
     sizes = {n: tuple(size) for n, size in spec.cameras.items() if spec.inputs[n].kind == "image"}
     pictures = {size: Pictures(source(min(size)), size) for size in set(sizes.values())}
@@ -74,11 +79,14 @@ def repainter(spec: Spec, source: Callable[[int], Tensor]) -> Callable[[Observat
                 painted = replaced(cutouts, _recoloured(scenery, like=cutouts[:, -1, :3]))
             else:
                 painted = overlaid(frames, _recoloured(scenery, like=frames[:, -1]))
-            if spec.inputs[name].channel_count == 1:
-                painted = painted.mean(2, keepdim=True).expand_as(painted)
+            if grey := spec.inputs[name].channel_count == 1:
+                painted = _grey(painted)
             kept = round(KEPT * len(stacks))  # A minibatch is in random order.
             painted = painted[kept:].byte().flatten(1, 2)
             result[name] = torch.cat([stacks[:kept], painted])
+            if corruptions:
+                frames = corrupt_some(result[name], corruptions).unflatten(1, (-1, 3))
+                result[name] = (_grey(frames.float()).byte() if grey else frames).flatten(1, 2)
         return result
 
     return repaint
@@ -125,6 +133,10 @@ def _recoloured(pictures: Tensor, like: Tensor) -> Tensor:
     plain = (1 - contrast) * _uniform((batch, 1), 0, 255, device) * hue
     gain = contrast * torch.where(alike, hue, 1)
     return pictures.float().mul_(gain[:, None, :, None, None]).add_(plain[:, None, :, None, None])
+
+
+def _grey(frames: Tensor) -> Tensor:
+    return frames.mean(2, keepdim=True).expand_as(frames)
 
 
 def _uniform(shape: Sequence[int], low: float, high: float, device: torch.device) -> Tensor:

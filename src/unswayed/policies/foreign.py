@@ -65,6 +65,18 @@ class ForeignPolicy:
             found = import_named(name)
         return cls(_model(name, found), frame_stack)
 
+    def stack(self, frame_stack: int) -> None:
+        """Changes the `frame_stack` of `open`. Call it before `act`."""
+        self._feeder = Feeder(self._model, frame_stack)
+
+    def check_repeat(self, action_repeat: int | None) -> None:
+        """Refuses another action repeat than the one that it was exported with."""
+        if (repeat := self.about.get("action_repeat")) and repeat != action_repeat:
+            raise UnswayedError(
+                f"the policy {self.name} holds each action for {repeat} frames. "
+                f"Give --action-repeat {repeat}."
+            )
+
     def act(self, envs: Envs, raw: Any, began: np.ndarray) -> np.ndarray:
         """Returns an action for each env, in the env's units.
 

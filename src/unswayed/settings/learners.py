@@ -15,6 +15,10 @@ from unswayed.own_code import name_of
 from unswayed.settings.methods import AugmentationKind
 from unswayed.settings.section import Only, Section
 
+CorruptionKind = Literal[
+    "dark", "glare", "tint", "shadows", "blur", "noise", "compression", "bump", "occlusion"
+]
+
 
 class EncoderSettings(Section):
     """Settings of the encoder, which is convolutions followed by a projection to the latent."""
@@ -159,6 +163,8 @@ class DAggerSettings(Section):
     """Draw new scenery for every sample, from the pictures that --overlay names."""
     masks: Annotated[bool, Only("dagger.repaint", "True")] = True
     """Replace the background through the env's masks, where it has any."""
+    corrupt: Annotated[tuple[CorruptionKind, ...], Only("dagger.repaint", "True")] = ()
+    """Corruptions of the camera to learn under, such as those that `unswayed audit` finds."""
     state: bool = False
     """Whether the teacher acts on the simulator's state. It is found from the teacher."""
     state_weight: NonNegativeFloat = 1.0

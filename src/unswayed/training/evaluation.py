@@ -8,10 +8,13 @@ import numpy as np
 import torch
 
 from unswayed.envs.conditions import Condition, Conditions
-from unswayed.envs.protocol import Summary
+from unswayed.envs.own.masks import colour_cameras
+from unswayed.envs.protocol import Envs, Summary
 from unswayed.nn.observations import Spec
 from unswayed.policies.spaces import check_fit, spec_of
 from unswayed.seeding import derive_seed
+from unswayed.settings.fields import Settings
+from unswayed.training.corrupted import Corrupted, Corruption
 from unswayed.training.interrupts import Waiting
 from unswayed.training.players import Player, TeacherPlayer
 from unswayed.training.randomness import RandomStream
@@ -35,12 +38,19 @@ class Evaluation:
     """What the task says about each episode, such as its `success`, or that it was `cut`."""
     means: dict[str, float] = field(default_factory=dict)
     """The means of those summaries."""
+    cameras: tuple[str, ...] = ()
+    """The names of the colour and grey ones."""
     exposure: str = ""
     """How much of the condition training saw, where `Agent.evaluate` was asked."""
 
     @property
     def mean_return(self) -> float:
         return float(np.mean(self.returns))
+
+    @property
+    def cut(self) -> int:
+        """How many episodes had not ended by the limit on their steps."""
+        return sum("cut" in summary for summary in self.summaries)
 
     @property
     def successes(self) -> list[bool] | None:
@@ -53,7 +63,10 @@ class Evaluation:
 class Evaluator:
     """Episode i has the same seed in every condition and at every time, and none is in training."""
 
-    def __init__(self, conditions: Conditions, spec: Spec, seed: int, device: torch.device) -> None:
+    def __init__(
+        self, conditions: Conditions, spec: Spec | None, seed: int, device: torch.device
+    ) -> None:
+        """Someone else's policy has no `spec`, and is fitted to the envs as it plays."""
         self._conditions, self._spec = conditions, spec
         self._seed, self._device = seed, device
         self._steppers: dict[tuple[Condition, int], Stepper] = {}
@@ -63,8 +76,10 @@ class Evaluator:
         if (condition, count) not in self._steppers:
             with Waiting():
                 envs = self._conditions.for_evaluation(condition, count, str(self._device))
-            check_fit(self._spec, envs, self._conditions.settings, condition.name)
-            self._steppers[condition, count] = Stepper(envs, self._spec)
+            s = self._conditions.settings
+            if self._spec:
+                check_fit(self._spec, envs, s, condition.name)
+            self._steppers[condition, count] = Stepper(envs, self._spec or _as_given(envs, s))
         return self._steppers[condition, count]
 
     def __call__(
@@ -73,10 +88,12 @@ class Evaluator:
         condition: Condition,
         episodes: int,
         each_step: Callable[[], None] = lambda: None,
+        corruption: Corruption | None = None,
     ) -> Evaluation:
-        return self._score(
-            player, self.prepare(condition, episodes), condition, episodes, each_step
-        )
+        stepper = self.prepare(condition, episodes)
+        if corruption or not self._spec:
+            stepper = Stepper(Corrupted(stepper.envs, corruption), stepper.spec)
+        return self._score(player, stepper, condition, episodes, each_step)
 
     def of_teacher(
         self, teacher: Teacher, episodes: int, each_step: Callable[[], None]
@@ -92,8 +109,8 @@ class Evaluator:
             else:
                 device = s.render_device or str(self._device)
                 envs = family.open_for_student(seen.scenery, count, device, s.dagger.state, False)
-                stepper = Stepper(envs, self._spec)
-        return self._score(TeacherPlayer(teacher, stepper), stepper, seen, episodes, each_step)
+                stepper = Stepper(envs, self._spec or _as_given(envs, s))
+        return self._score(TeacherPlayer(teacher), stepper, seen, episodes, each_step)
 
     def _count(self, condition: Condition, episodes: int) -> int:
         """Returns the fewest envs that play the episodes in the fewest rounds."""
@@ -127,7 +144,10 @@ class Evaluator:
         fps = stepper.envs.metadata.get("render_fps") or 30
         whole = [summary for summary in summaries if "cut" not in summary]
         means = stepper.envs.summarise(whole) if any(whole) else {}
-        return Evaluation(condition.name, returns, frames, fps, player.adapts, summaries, means)
+        cameras = tuple(colour_cameras(stepper.spec.inputs))
+        return Evaluation(
+            condition.name, returns, frames, fps, player.adapts, summaries, means, cameras
+        )
 
     def _play(
         self,
@@ -139,16 +159,16 @@ class Evaluator:
     ) -> tuple[np.ndarray, dict[int, Summary]]:
         """The return and summary of one episode in each running env. The others step idly."""
         totals, summaries = np.zeros(len(running)), dict[int, Summary]()
-        actions = np.zeros((len(running), self._spec.action_size), np.float32)
+        actions = np.zeros((len(running), stepper.spec.action_size), np.float32)
         most = self._conditions.settings.eval_steps or stepper.envs.episode_limit
-        player.reset()
+        player.reset(stepper)
         for steps in itertools.count():
             if not running.any() or steps == most:
                 break
             each_step()
             for env, clip in enumerate(clips):
                 if running[env] and len(clip) < CLIP_STEPS:
-                    clip.append(self._spec.picture(stepper.raw, env, MOST_CLIP_HEIGHT))
+                    clip.append(_all_cameras(stepper, env))
             actions[running] = player.act(stepper.observation, np.flatnonzero(running))
             step = stepper.advance(actions)
             player.observe(step)
@@ -156,5 +176,18 @@ class Evaluator:
             summaries |= {env: each for env, each in step.summaries.items() if running[env]}
             if (running := running & ~step.ended).any():  # Or a robot would be reset twice.
                 stepper.reset_ended(step)
-        player.reset()
+        player.reset(stepper)
         return totals, summaries | {env: {"cut": 1} for env in np.flatnonzero(running).tolist()}
+
+
+def _as_given(envs: Envs, s: Settings) -> Spec:
+    """Returns a spec that converts the envs' actions. The policy stacks its own frames."""
+    return spec_of(envs, s.model_copy(update={"frame_stack": 1}))
+
+
+def _all_cameras(stepper: Stepper, env: int) -> np.ndarray:
+    """Returns one env's cameras side by side."""
+    spec = stepper.spec
+    pictures = [spec.picture(stepper.raw, env, MOST_CLIP_HEIGHT, name) for name in spec.cameras]
+    height = max(map(len, pictures))
+    return np.hstack([np.pad(p, ((0, height - len(p)), (0, 0), (0, 0))) for p in pictures])

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from unswayed.engine.engine import Engine
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Stage, View
+from unswayed.errors import UnswayedError
 from unswayed.nn.augmentations import OVERLAYS, augmentations
 from unswayed.nn.observations import Observation, Spec
 from unswayed.nn.repainting import repainter
@@ -70,11 +71,13 @@ class Networks(Weights):
 
     @cached_property
     def repaint(self) -> Callable[[Observation], Observation]:
-        """Gives a student's observations new scenery, and leaves any other's."""
+        """Gives a student's observations new scenery and corruptions, and leaves any other's."""
         s = self._settings
-        return (
-            repainter(self.spec, self._overlays.scenery) if s.teacher and s.dagger.repaint else dict
-        )
+        if not (s.teacher and s.dagger.repaint):
+            return dict
+        if 2 * s.batch_size < 3 * len(s.dagger.corrupt):
+            raise UnswayedError(f"batch_size {s.batch_size} is too small for so many corruptions")
+        return repainter(self.spec, self._overlays.scenery, s.dagger.corrupt)
 
     def engine(self, stages: list[Stage], plan: Plan, adapting: bool = False) -> Engine:
         """An engine that is `adapting` learns from the scenery as it is."""

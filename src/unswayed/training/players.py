@@ -25,8 +25,8 @@ class Player:
         act = partial(policy.learner.act, deterministic=deterministic)
         self._act = forward_pass(act, policy.spec, policy.plan)
 
-    def reset(self) -> None:
-        """Forgets whatever was learnt within the last episodes."""
+    def reset(self, stepper: Stepper) -> None:
+        """Forgets the last episodes, and is given the envs of the next."""
 
     def act(self, observation: Observation, envs: np.ndarray) -> np.ndarray:
         """Returns the actions of these envs, out of all those in `observation`."""
@@ -37,13 +37,13 @@ class Player:
 
 
 class TeacherPlayer(Player):
-    """A student's teacher, which looks at the envs itself."""
+    """A student's teacher or someone else's policy, which looks at the envs itself."""
 
-    def __init__(self, teacher: Teacher, stepper: Stepper) -> None:
-        self._teacher, self._stepper = teacher, stepper
+    def __init__(self, teacher: Teacher) -> None:
+        self._teacher = teacher
 
-    def reset(self) -> None:
-        self._began = np.ones(self._stepper.envs.num_envs, bool)
+    def reset(self, stepper: Stepper) -> None:
+        self._stepper, self._began = stepper, np.ones(stepper.envs.num_envs, bool)
 
     def act(self, observation: Observation, envs: np.ndarray) -> np.ndarray:
         return self._teacher.label(self._stepper, self._began)[envs]
@@ -61,7 +61,7 @@ class AdaptingPlayer(Player):
         self._networks, self._deterministic = networks, deterministic
         self._copies: dict[int, _Copy] = {}
 
-    def reset(self) -> None:
+    def reset(self, stepper: Stepper) -> None:
         self._copies = {}
 
     def act(self, observation: Observation, envs: np.ndarray) -> np.ndarray:

@@ -78,12 +78,7 @@ class ForeignTeacher(Teacher):
         return _in_policy_units(actions, stepper.spec)
 
     def check(self, envs: Envs, s: Settings) -> None:
-        repeat = self._policy.about.get("action_repeat")
-        if repeat and repeat != s.action_repeat:
-            raise UnswayedError(
-                f"the teacher {self._policy.name} holds each action for {repeat} frames. "
-                f"Give --action-repeat {repeat}."
-            )
+        self._policy.check_repeat(s.action_repeat)
 
     def state_dict(self) -> dict[str, Any]:
         return self._policy.state()

@@ -155,7 +155,7 @@ class Choice:
 
     def add_masks(self) -> None:
         """Adds a mask for each camera that has one."""
-        for name in (*self._masked_by_the_env(), *self.drawn):
+        for name in (*self.masked(), *self.drawn):
             mask = self.parts[name + MASK_ENDING] = self.parts[name].mask
             self._spaces[name + MASK_ENDING] = mask_space(mask.shape)
 
@@ -215,7 +215,7 @@ class Choice:
 
         return viewpoints(name, env, self._settings.cameras)
 
-    def _masked_by_the_env(self) -> list[str]:
+    def masked(self) -> list[str]:
         """Resets the env, to see for which of its own cameras it gives masks."""
         if not (cameras := colour_cameras({name: self.parts[name] for name in self._observed})):
             return []

@@ -17,7 +17,7 @@ from unswayed.envs.own.single import Adapted, Alone
 from unswayed.envs.own.sources import Source, Sources
 from unswayed.envs.own.vector import OwnVector
 from unswayed.errors import UnswayedError
-from unswayed.scenery.backgrounds import Background
+from unswayed.scenery.backgrounds import BUILT_IN, Background
 from unswayed.settings.envs import OwnEnvSettings
 from unswayed.settings.fields import Settings
 from unswayed.settings.section import Role
@@ -73,6 +73,11 @@ class Own(BackgroundFamily):
     def default_tests(self, background: Background) -> tuple[str, ...]:
         # With no background, it may well have no mask.
         return () if background.source == "none" else super().default_tests(background)
+
+    def alternatives(self, scenery: str) -> list[str]:
+        if self.is_drawn():
+            return super().alternatives(scenery)
+        return [each for each in BUILT_IN if each != scenery] if self._choice.masked() else []
 
     def is_drawn(self) -> bool:
         """Whether we draw it, so that it takes any background. This opens the env."""

@@ -1,0 +1,1 @@
+"""Finds what breaks a policy, by playing the same episodes under changes to its cameras."""

@@ -1,0 +1,64 @@
+"""The command that would harden an audited policy."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from unswayed.auditing.results import Score
+from unswayed.auditing.subject import Subject
+from unswayed.nn.corruptions import CORRUPTIONS
+from unswayed.runs.folder import RunFolder
+from unswayed.settings.fields import nested
+from unswayed.training.evaluable import Evaluable
+from unswayed.training.foreign_agent import ForeignAgent
+
+OUT = "runs/hardened"
+
+
+def hardening(subject: Subject, agent: Evaluable, broken: Iterable[Score], scenery: str) -> str:
+    """Returns a command line, or a line of Python if the policy or its env is an object.
+
+    `scenery` is the name of the setting that chose the clean one.
+    """
+    kinds = {score.trial.corruption.kind for score in broken if score.trial.corruption}
+    named: dict[str, Any] = {"teacher": subject.path, "env": subject.env}
+    if subject.is_ours:
+        kinds |= set(agent.settings.dagger.corrupt)
+        named |= {"encoder.kind": subject.encoder}
+        if subject.path and (first := RunFolder(Path(subject.path)).teacher).is_dir():
+            # The teacher from state is the better one, and the student need not start anew.
+            named |= {"teacher": str(first), "start_from": subject.path}
+    elif subject.env is None:
+        named["env"] = agent.settings.env
+    named |= {scenery: next(iter(subject.scenery.values()), None), **subject.settings}
+    if isinstance(agent, ForeignAgent):
+        named |= {"action_repeat": agent.settings.action_repeat}
+        named |= {"dagger.state": False} if agent.policy.sees_our_frames else {}
+    named |= {"dagger.corrupt": [kind for kind in CORRUPTIONS if kind in kinds] or None}
+    named = {name: value for name, value in named.items() if value is not None} | {"out": OUT}
+    if subject.path and isinstance(subject.env, str | None):
+        return shlex.join(["unswayed", "distill", *_flags(named)])
+    code = {name: repr(value) for name, value in nested(named).items()}
+    code |= {} if subject.path else {"teacher": "policy"}
+    code |= {} if isinstance(subject.env, str | None) else {"env": "env"}
+    return f"unswayed.Agent({', '.join(f'{n}={value}' for n, value in code.items())}).learn()"
+
+
+def _flags(named: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in named.items():
+        group, dot, last = name.replace("_", "-").rpartition(".")
+        if name == "carla":
+            yield from _flags({f"carla.{key}": each for key, each in value.items()})
+        elif isinstance(value, bool):
+            yield f"--{group}{dot}{'' if value else 'no-'}{last}"
+        else:
+            yield from (f"--{group}{dot}{last}", *_words(value))
+
+
+def _words(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        value = list(value.items())
+    if isinstance(value, list | tuple):
+        return [word for each in value for word in _words(each)]
+    return [str(value)]

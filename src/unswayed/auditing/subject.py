@@ -1,0 +1,67 @@
+"""A policy in any of the forms that we take, with the env and the scenery that it is to play."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from unswayed.agent import Agent
+from unswayed.errors import UnswayedError
+from unswayed.settings.fields import Settings
+from unswayed.settings.section import Role
+from unswayed.training.foreign_agent import ForeignAgent
+from unswayed.training.teacher_settings import DYNAMICS, is_ours
+
+OF_THE_ENV = {"render_size", "frame_stack", "grey_footage", "eval_envs", "eval_steps", "seed"}
+OF_THE_ENV |= DYNAMICS | Settings.names(Role.INPUT) | {"train_levels", "carla"}
+"""The settings that say how someone else's policy meets its env."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """It opens nothing, so another process can open the same."""
+
+    policy: Any
+    env: Any = None
+    scenery: Mapping[str, str] = field(default_factory=dict)
+    """By its kind, as in `weather`. By default that of training."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Any of `OF_THE_ENV`."""
+    method: str | type | None = None
+    encoder: str | type | None = None
+    device: str = "auto"
+
+    @property
+    def path(self) -> str | None:
+        """The policy's path or name, unless it is a Python object."""
+        return os.fspath(self.policy) if isinstance(self.policy, str | os.PathLike) else None
+
+    @property
+    def name(self) -> str:
+        return self.path or getattr(self.policy, "__name__", type(self.policy).__name__)
+
+    @property
+    def is_ours(self) -> bool:
+        return isinstance(self.policy, Agent) or is_ours(os.path.expanduser(self.path or "own/"))
+
+    @property
+    def where(self) -> dict[str, Any]:
+        """The arguments of `evaluate` that name its env and its scenery."""
+        return {**self.scenery, "env": self.env if self.is_ours else None}
+
+    def open(self) -> Agent | ForeignAgent:
+        settings = dict(self.settings)
+        if others := settings.keys() - OF_THE_ENV:
+            raise UnswayedError(f"{min(others)} is a setting of training, and has no effect here")
+        if not self.is_ours:
+            return ForeignAgent(self.policy, self.env, **settings)
+        carla = settings.pop("carla", None)
+        if settings:
+            raise UnswayedError(
+                f"{min(settings)} is for a policy from elsewhere. {self.name} is one of ours, and "
+                "keeps the settings of its run."
+            )
+        if isinstance(self.policy, Agent):
+            return self.policy
+        named: dict[str, Any] = {"method": self.method, "encoder": self.encoder, "carla": carla}
+        return Agent.load(self.policy, device=self.device, **named)
