@@ -51,7 +51,12 @@ def parsing_only(monkeypatch):
     cli = tyro.cli
 
     def stop(command, **options):
+        if options.get("return_unknown_args"):  # Those are train's, and are read next.
+            return cli(command, **options)
         cli(wraps(command)(lambda *_, **__: None) if isfunction(command) else command, **options)
+        raise Parsed
+
+    def stop_at_the_policy(*_):
         raise Parsed
 
     def stop_after_trains_flags(flags, _=None, *command):
@@ -63,6 +68,7 @@ def parsing_only(monkeypatch):
             patch.setattr("unswayed.cli.train.parse", stop_after_trains_flags)
             patch.setattr("unswayed.training.configuration.read_teacher", lambda *_: {})
             patch.setattr(tyro, "cli", stop)
+            patch.setattr("unswayed.auditing.subject.Subject", stop_at_the_policy)
             with pytest.raises(Parsed):
                 main(arguments)
 
@@ -98,7 +104,7 @@ def test_the_commands_parse(page, parsing_only, monkeypatch):
 
 
 def test_a_wrong_flag_in_the_docs_would_be_noticed(parsing_only):
-    with pytest.raises(SystemExit):
+    with pytest.raises(pytest.fail.Exception):
         parsing_only(["eval", "RUN", "--no-such-flag"])
 
 

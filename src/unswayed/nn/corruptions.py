@@ -79,15 +79,15 @@ def noise(frames: Tensor, e: Episode) -> Tensor:
 
 
 def compression(frames: Tensor, e: Episode) -> Tensor:
-    """Loses what JPEG does with no chroma subsampling. At full strength, its quality is 6."""
+    """Loses what JPEG does with no chroma subsampling. Its quality is 6 over the strength."""
     height, width = frames.shape[-2:]
     to_ycbcr, to_rgb, cosines, table = _jpeg(frames.device)
     planes = F.pad(frames.flatten(1, 2), (0, -width % BLOCK, 0, -height % BLOCK), mode="replicate")
     padded = planes.unflatten(1, (-1, 3)) - 128 / 255
     ycbcr = (to_ycbcr @ padded.flatten(3)).view(padded.shape)
     blocks = ycbcr.unflatten(3, (-1, BLOCK)).unflatten(5, (-1, BLOCK)).transpose(4, 5)
-    scale = torch.zeros_like(e.draws[0]) + 8 * e.strength
-    steps = (scale[..., None, None] * table).clamp(1, 255) / 255
+    scale = torch.zeros_like(e.draws[0]) + 50 / 6 * e.strength
+    steps = (scale[..., None, None] * table).round().clamp(1, 255) / 255
     kept = (cosines @ blocks @ cosines.T / steps).round() * steps
     ycbcr = (cosines.T @ kept @ cosines).transpose(4, 5).flatten(3)
     return (to_rgb @ ycbcr).view(padded.shape)[..., :height, :width] + 128 / 255
