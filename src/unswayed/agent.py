@@ -26,6 +26,7 @@ from unswayed.runs.header import Config
 from unswayed.runs.moving import digests
 from unswayed.settings.fields import validate
 from unswayed.training.arguments import arguments_for_loading, settings_named
+from unswayed.training.best import at_its_best
 from unswayed.training.callbacks import Callbacks, as_callbacks
 from unswayed.training.collector import Tally
 from unswayed.training.configuration import check_resumable, configure, without_effect
@@ -143,9 +144,8 @@ class Agent(Evaluable):
     @property
     def budget(self) -> int:
         """The frames at which training ends: the `frames` setting, unless it stops early."""
-        s, conditions = self.settings, self.conditions
-        highest = conditions.family.best_return()
-        early = s.stop_early and early_end(self.history, conditions.seen.name, highest)
+        s = self.settings
+        early = s.stop_early and early_end(self.history, self.conditions)
         return min(early or s.frames, s.frames)
 
     @property
@@ -229,10 +229,11 @@ class Agent(Evaluable):
             training = self.trainer.state_dict()
         self._snapshot().write(file, self.history, training)
 
-    def save_policy(self, path: AnyPath) -> None:
-        """Writes a small file with no replay, for `load`, `eval`, `export` and `start_from`."""
+    def save_policy(self, path: AnyPath, best: bool = False) -> None:
+        """Writes the latest policy, or the `best` so far, as a small file with no replay."""
         check_replaceable(Path(path), policies_only=True)
-        self._snapshot().write(Path(path))
+        now = self._snapshot()
+        (at_its_best(now, self.trainer.best) if best else now).write(Path(path))
 
     def config(self) -> Config:
         """Returns what its checkpoint says about which run it is."""
@@ -278,7 +279,7 @@ class Agent(Evaluable):
             taught = state["teacher"] if state else None
             self._take_teacher(trainer, self._open_teacher(taught), taught)
         if state:
-            trainer.load_state_dict(state)
+            trainer.load_state_dict(state, self.history)
         self.conditions.remember()
         self._saved = None  # Or its file would take up the disk until this process ends.
         return trainer

@@ -18,7 +18,7 @@ from unswayed.envs.own.naming import add_training_env
 from unswayed.envs.own.sources import Sources
 from unswayed.intervals import SuccessRate
 from unswayed.runs.folder import RunFolder
-from unswayed.runs.header import FILE_NAME, POLICY_NAME
+from unswayed.runs.header import BEST_NAME, FILE_NAME, POLICY_NAME
 from unswayed.runs.scores import latest_scores
 from unswayed.scenery.backgrounds import Background
 from unswayed.settings.fields import FROM_STATE, Settings
@@ -66,12 +66,17 @@ def train(agent: "Agent", out: Path) -> None:
             saved = "The teacher is saved" if teaching else f"Saved at frame {agent.frames:,}"
             print(f"{saved}. The same command resumes.")
             raise
-    print_scores(agent, RunFolder(out))
+    print_scores(agent, folder := RunFolder(out))
+    if (best := folder.status().best) and not settings.stop_early:
+        print(
+            f"The best policy on {best.condition} is from frame {best.frames:,}, with a return of "
+            f"{best.mean_return:.1f}: {folder.best}"
+        )
     if any(row.get("cut") for row in agent.history["eval"]):
         print("Some evaluation episodes had not ended, and were cut. --eval-steps says when.")
     if not agent.history["train"][-1]["updates"]:
         print("Nothing was learnt: the budget ended before the first update. Raise --frames.")
-    if (teacher := RunFolder(out).teacher).exists():
+    if (teacher := folder.teacher).exists():
         print(f"Other students can learn from this teacher: --teacher {shlex.quote(str(teacher))}")
     clips = "" if settings.from_state else " clips,"
     print(f"The curve,{clips} logs, checkpoint and policy are in {out}")
@@ -152,7 +157,9 @@ def default_folder(s: Settings) -> Path:
 
 
 def _run_of(path: Path) -> Path:
-    """Returns the folder of a run's own checkpoint or policy file, and any other path as it is."""
+    """Returns a path named after the run if the file is a run's own, and any other as it is."""
+    if path.name == BEST_NAME:
+        return Path(f"{path.parent}-best")
     return path.parent if path.name in (FILE_NAME, POLICY_NAME) else path
 
 

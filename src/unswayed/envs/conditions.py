@@ -43,6 +43,8 @@ class Conditions:
         self._families = {s.env: self.family}
         self.seen, *self.unseen = (self._condition(s.env, each) for each in self.family.sceneries())
         self.unseen += [self._condition(env) for env in dict.fromkeys(s.test_env)]
+        self.validation = self._named(s.validate_on) or self.seen
+        """Where the best policy is chosen. If that is one of the `unseen`, it is no test."""
 
     def family_of(self, env: str) -> Family:
         if env not in self._families:
@@ -80,6 +82,7 @@ class Conditions:
                     f"{both[0]} and {both[1]} would both be logged as {condition.name!r}. "
                     f"Rename one{tone}."
                 )
+        self._check_validation()
 
     def remember(self) -> None:
         """Adds the scenery and the overlays of training, as they are now, to the memory."""
@@ -96,7 +99,10 @@ class Conditions:
 
     def exposure(self) -> dict[str, str]:
         """For each of the run's conditions by name, how much of it training saw."""
-        return {self.seen.name: "seen"} | {c.name: self._before_this_run(c) for c in self.unseen}
+        found = {self.seen.name: "seen"} | {c.name: self._before_this_run(c) for c in self.unseen}
+        if found[self.validation.name] == "unseen":
+            found[self.validation.name] = "validation"
+        return found
 
     def exposure_of(self, condition: Condition) -> str:
         """The same for any condition, which `check` may not have seen."""
@@ -106,10 +112,13 @@ class Conditions:
         if condition.env not in (s.env, *s.test_env) and is_object(s.env):
             return "unchecked"  # It may be the training env, built in another way.
         try:
-            shown = self._seen_in(condition, earlier=False)
+            shown, validated = self._seen_in(condition, earlier=False), self._validated(condition)
         except UnswayedError:  # The footage is gone, and the run kept no fingerprint of it.
             return "unchecked"
-        return "seen in training" if shown else self._before_this_run(condition)
+        if shown:
+            return "seen in training"
+        exposure = self._before_this_run(condition)
+        return "validation" if exposure == "unseen" and validated else exposure
 
     def for_training(self) -> Envs:
         # The CPU draws a frame while the GPU is busy with the update.
@@ -145,6 +154,35 @@ class Conditions:
         words = [] if family is self.family else [family.env_label(env)]
         words += [] if scenery is None else [family.label(found)]
         return Condition(env, found, "-".join(words))
+
+    def _named(self, name: str | None) -> Condition | None:
+        return next((each for each in (self.seen, *self.unseen) if each.name == name), None)
+
+    def _check_validation(self) -> None:
+        if (name := self.settings.validate_on) is None:
+            return
+        if not self._named(name):
+            names = ", ".join(each.name for each in (self.seen, *self.unseen))
+            raise UnswayedError(
+                f"validate_on must be the name of one of the run's conditions ({names}), got "
+                f"{name!r}. To add one, list it among the tests, as with --test-background."
+            )
+        for test in self.unseen:
+            if test != self.validation and self._validated(test):
+                raise UnswayedError(
+                    f"{test.name} would be no fair test: part of it is in {name}, on which the "
+                    "best policy is chosen. Validate on other scenery."
+                )
+
+    def _validated(self, condition: Condition) -> bool:
+        """Whether some of it is in a validation set, and so has a say in the best policy."""
+        chosen = self.validation
+        if chosen == self.seen or condition.env != chosen.env:
+            return False
+        family = self.family_of(chosen.env)
+        return condition == chosen or family.overlaps(
+            condition.scenery, family.seen(chosen.scenery)
+        )
 
     def _seen_in(self, condition: Condition, earlier: bool) -> Seen | None:
         """What showed this scenery of the training env, in this run or else in an earlier one."""

@@ -18,12 +18,28 @@ from unswayed.extras import installed
 from unswayed.intervals import SuccessRate
 from unswayed.runs import migrations
 from unswayed.runs.files import SCRATCH_PREFIX, replacing
-from unswayed.runs.header import FILE_NAME, FORMAT_VERSION, POLICY_NAME, Config, read_header
+from unswayed.runs.header import (
+    BEST_NAME,
+    FILE_NAME,
+    FORMAT_VERSION,
+    POLICY_NAME,
+    Config,
+    read_header,
+)
 from unswayed.runs.tables import last_frames
 
 LOCK_NAME = ".lock"
 VERSIONS_OF = ("unswayed", "torch", "numpy", "gymnasium")
 UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, UnswayedError)
+
+
+@dataclass(frozen=True)
+class BestPolicy:
+    """When the best policy was taken, and the score that it was chosen for."""
+
+    frames: int
+    condition: str
+    mean_return: float
 
 
 @dataclass(frozen=True)
@@ -43,6 +59,7 @@ class Status:
     success: dict[str, SuccessRate] | None = None
     """The success rate of the last evaluation, in each condition whose env reports one."""
     teacher_success: SuccessRate | None = None
+    best: BestPolicy | None = None
 
 
 _STATUS = TypeAdapter(Status)
@@ -52,6 +69,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checkpoint, self.policy = path / FILE_NAME, path / POLICY_NAME
+        self.best = path / BEST_NAME
         self.config_file, self.status_file = path / "config.json", path / "status.json"
         self.train_log, self.eval_log = path / "train.csv", path / "eval.csv"
         self.curve = path / "curve.png"

@@ -13,6 +13,7 @@ from unswayed.settings.fields import Settings, validate
 
 FORMAT_VERSION = 2
 FILE_NAME, POLICY_NAME = "checkpoint.safetensors", "policy.safetensors"
+BEST_NAME = "best.safetensors"
 MOST_BYTES = 10**8
 
 

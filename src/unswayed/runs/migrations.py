@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from unswayed.envs.families import family_of
+from unswayed.runs.scores import scores_by_condition
 
 
 def config(saved: dict[str, Any], version: int) -> dict[str, Any]:
@@ -43,6 +44,14 @@ def outline(metadata: Mapping[str, str]) -> dict[str, Any]:
             for name, (height, width) in spec["cameras"].items()
         }
     return _tagged(state)
+
+
+def best(saved: dict[str, Any], evaluations: list[dict[str, Any]]) -> dict[str, Any]:
+    """Up to 0.6.0, only `stop_early` kept a best policy, chosen where it trained and not dated."""
+    if not saved or "frames" in saved:
+        return saved
+    seen = next(iter(scores_by_condition(evaluations).values()))
+    return saved | {"frames": max(seen, key=lambda frames: seen[frames].mean_return)}
 
 
 def was_finished(budget: int, last_logged: int) -> bool:

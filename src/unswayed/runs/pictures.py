@@ -67,7 +67,7 @@ def write_curve(path: Path, history: History, title: str, remarks: dict[str, str
     for text in panels[0].legend(panels[0].lines, labels).get_texts():
         text.set_parse_math(False)
     panels[0].set_title(title, parse_math=False, wrap=True)
-    panels[0].set(ylabel="return (mean and deviation over episodes)")
+    panels[0].set(ylabel="return (mean and deviation)")
     if rated:
         panels[1].set(ylabel="success rate (with 95% interval)", ylim=(-0.03, 1.03))
     panels[-1].set(xlabel="frames")
@@ -80,3 +80,5 @@ def _band(axes: "Axes", points: dict[int, tuple[float, float, float]], colour: s
     middle, low, high = zip(*points.values(), strict=True)
     axes.plot(list(points), middle, marker="o", markersize=4, color=colour)
     axes.fill_between(list(points), low, high, color=colour, alpha=0.15)
+    if len(points) == 1:  # Its band has no width.
+        axes.vlines(list(points), low, high, color=colour, alpha=0.4)

@@ -83,7 +83,7 @@ class RunSettings(Section):
     frames: Annotated[PositiveInt, Role.RESUMABLE | Role.PROTOCOL] = 500_000
     """The budget, in simulator frames."""
     stop_early: bool = False
-    """End the run once its evaluations have stopped improving, and keep the best policy."""
+    """End the run once its evaluations have stopped improving, and go back to the best policy."""
     seed: Annotated[NonNegativeInt, Role.IDENTITY] = Field(default=0, lt=2**63)
     """Fixes the weights, the episodes and every draw."""
     device: Annotated[str, Role.MACHINE] = "auto"
@@ -125,6 +125,9 @@ class RunSettings(Section):
     """Frames between evaluations. 0 evaluates only at the end."""
     eval_episodes: Annotated[NonNegativeInt, Role.MONITORING] = 10
     """Episodes in each condition. 0 turns evaluation off."""
+    validate_on: Annotated[str | None, Role.TASK | Role.MONITORING] = None
+    """The condition whose returns choose the best policy, by default training's. Name one of the
+    test conditions to make it the validation set, which is then no longer called unseen."""
     eval_envs: Annotated[PositiveInt | None, Role.RESUMABLE | Role.MONITORING] = Field(
         default=None, le=4096
     )

@@ -25,7 +25,7 @@ from unswayed.training.methods import find_method, method_settings
 
 BASE_MEMORY = 2 * 10**9
 """Allowed for torch, the simulator and the update, beside the buffer."""
-OF_THE_SCENERY = {"env", "test_env", "render_size", "grey_footage", "num_envs"}
+OF_THE_SCENERY = {"env", "test_env", "validate_on", "render_size", "grey_footage", "num_envs"}
 OF_THE_SCENERY |= Settings.names(Role.SCENERY | Role.FOOTAGE)
 """Runs that share these share one reading of their footage."""
 NOT_SHAPE = {

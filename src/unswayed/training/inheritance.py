@@ -45,6 +45,8 @@ def _from_source(named: Values) -> dict[str, Any]:
         kept &= Settings.names(Role.TASK) | OF_THE_ENV
     if name_of(named.get("method", saved["method"])) != saved["method"]:
         kept -= {"options", "augmentation"}
+    if named.keys() & {"env", "test_env", *Settings.names(Role.SCENERY)}:
+        kept -= {"validate_on"}  # That condition may now be gone, or be trained on.
     if family_of(env := named.get("env", saved["env"])) is not family_of(saved["env"]):
         kept -= OF_THE_ENV
     if env != saved["env"] and Own in (family_of(env), family_of(saved["env"])):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from unswayed.errors import UnswayedError
 from unswayed.intervals import SuccessRate
-from unswayed.runs.folder import RunFolder, Status
+from unswayed.runs.folder import BestPolicy, RunFolder, Status
 from unswayed.runs.logs import LogFiles, Row
 from unswayed.runs.pictures import write_clip, write_curve
 from unswayed.runs.scores import in_short, latest_scores
@@ -43,6 +43,7 @@ class Run:
         self._folder, self._write_checkpoint = folder, save
         self._settings, conditions = (s := agent.settings), agent.conditions
         self._conditions = [conditions.seen, *conditions.unseen] if s.eval_episodes else []
+        self._validation = conditions.validation
         for condition in self._conditions:
             evaluator.prepare(condition, s.eval_episodes)
         self.evaluation_wanted = self._stop_wanted = False
@@ -161,10 +162,11 @@ class Run:
             self._log_training()
         due = self.evaluation_wanted or self._due("eval", self._settings.eval_every)
         if due and self._conditions and self._trainer.collector.can_pause:
-            seen, *_ = self._evaluate()
-            if self._settings.stop_early:
-                self._trainer.keep_if_best(seen.mean_return)
-                self._budget = self._agent.budget
+            best = self._trainer.best
+            self._evaluate(choosing=True)
+            if self._trainer.best is not best:
+                self._write_best()
+            self._budget = self._agent.budget
 
     def _due(self, table: str, period: int) -> bool:
         rows = self._history[table]
@@ -179,7 +181,8 @@ class Run:
         self._log("train", [row])
         self._tell("on_log", dict(row))
 
-    def _evaluate(self) -> list[Evaluation]:
+    def _evaluate(self, choosing: bool) -> list[Evaluation]:
+        """While `choosing`, the weights become the best policy if they score higher than it."""
         episodes, self.evaluation_wanted = self._settings.eval_episodes, False
         results = [
             self._evaluator(self._player, condition, episodes, self._between_steps)
@@ -189,9 +192,11 @@ class Run:
             name, success = result.condition, SuccessRate.of(result.successes)
             self._latest[name] = in_short(name, result.mean_return, success)
         if results and self._due("eval", 1):
-            position = self._trainer.position()
+            position, by_name = self._trainer.position(), {r.condition: r for r in results}
+            if choosing:
+                self._trainer.keep_if_best(by_name[self._validation.name].mean_return)
             self._log("eval", [position | row for result in results for row in _rows(result)])
-            self._tell("on_evaluation", {result.condition: result for result in results})
+            self._tell("on_evaluation", by_name)
         return results
 
     def _log(self, table: str, rows: list[Row]) -> None:
@@ -201,25 +206,35 @@ class Run:
 
     def _conclude(self) -> None:
         s, folder = self._settings, self._folder
-        if self._trainer.best:
-            if self._budget == s.frames:  # It was still learning, so the latest may be the best.
-                seen, episodes = self._conditions[0], s.eval_episodes
-                latest = self._evaluator(self._player, seen, episodes, self._between_steps)
-                self._trainer.keep_if_best(latest.mean_return)
-            self._agent.networks.load_weights(self._trainer.best["weights"])
-        results = self._evaluate()
+        goes_back = bool(s.stop_early and self._trainer.best)
+        if goes_back:
+            self._go_back_to_best()
+        results = self._evaluate(choosing=not goes_back)
         if not folder:
             return
         self._save()
         self._agent.save_policy(folder.policy)
+        self._write_best()  # A crash may have left one that the checkpoint does not know.
         for result in (result for result in results if result.clip):
             write_clip(folder.clip(result.condition), result.clip, result.fps)
         title = f"{s.title}, {s.preset}, seed {s.seed}"
         write_curve(folder.curve, self._history, title, self._agent.remarks)
         folder.write_status(self._final_status())
 
+    def _go_back_to_best(self) -> None:
+        s, trainer = self._settings, self._trainer
+        if self._budget == s.frames:  # It was still learning, so the latest may be the best.
+            where = self._validation, s.eval_episodes, self._between_steps
+            trainer.keep_if_best(self._evaluator(self._player, *where).mean_return)
+        assert trainer.best
+        self._agent.networks.load_weights(trainer.best.weights)
+
+    def _write_best(self) -> None:
+        if self._folder and self._trainer.best:
+            self._agent.save_policy(self._folder.best, best=True)
+
     def _final_status(self) -> Status:
-        agent, scores = self._agent, latest_scores(self._history["eval"])
+        agent, best, scores = self._agent, self._trainer.best, latest_scores(self._history["eval"])
         taught = agent.evaluate_teacher() if self._settings.teacher and scores else None
         return Status(
             finished=True,
@@ -230,6 +245,7 @@ class Run:
             teacher_return=taught.mean_return if taught else None,
             success={name: s.success for name, s in scores.items() if s.success} or None,
             teacher_success=SuccessRate.of(taught.successes) if taught else None,
+            best=BestPolicy(best.frames, self._validation.name, best.mean_return) if best else None,
         )
 
 

@@ -2,6 +2,7 @@
 
 from itertools import accumulate
 
+from unswayed.envs.conditions import Conditions
 from unswayed.runs.logs import History
 from unswayed.runs.scores import scores_by_condition
 
@@ -24,13 +25,14 @@ def has_stopped_improving(returns: list[float], highest: float | None) -> bool:
     return best[-1] - best[len(best) // 2 - 1] <= LEAST_GAIN * (best[-1] - min(returns))
 
 
-def early_end(history: History, condition: str, highest: float | None) -> int | None:
+def early_end(history: History, conditions: Conditions) -> int | None:
     """Returns the budget at which the run ends early, if it has stopped improving.
 
     That is one frame after the evaluation that showed it, so the last evaluation has its own rows.
     """
-    returns: list[float] = []
-    for frames, score in scores_by_condition(history["eval"]).get(condition, {}).items():
+    judged, returns = conditions.validation, list[float]()
+    highest = conditions.family_of(judged.env).best_return()
+    for frames, score in scores_by_condition(history["eval"]).get(judged.name, {}).items():
         returns.append(score.mean_return)
         if has_stopped_improving(returns, highest):
             return frames + 1

@@ -19,10 +19,12 @@ from unswayed.errors import UnswayedError
 from unswayed.nn.observations import CRITIC, Observation
 from unswayed.policies.forward import forward_pass, queued_forward_pass
 from unswayed.policies.spaces import check_fit
+from unswayed.runs import migrations
 from unswayed.runs.checkpoint import Checkpoint
-from unswayed.runs.logs import Row
+from unswayed.runs.logs import History, Row
 from unswayed.seeding import derive_seed
 from unswayed.settings.fields import Settings
+from unswayed.training.best import Best
 from unswayed.training.collector import Collector, Tally
 from unswayed.training.networks import Networks
 from unswayed.training.randomness import RandomStream
@@ -96,8 +98,7 @@ class Trainer:
         self.collector = Collector(self.stepper, self.buffer, tally, settings.seed)
         self.schedule = Schedule.of(settings, learner.on_policy)
         self.teacher: Teacher | None = None
-        self.best: dict[str, Any] = {}
-        """With `stop_early`: the highest evaluated `return` so far, and its `weights`."""
+        self.best: Best | None = None
         self._exploration = learner.exploration_state(envs.num_envs)
         self._explored = [*spec.groups[CRITIC], *spec.cutouts]
         self._action_shape = envs.num_envs, spec.action_size
@@ -150,9 +151,11 @@ class Trainer:
         self.tally.seconds = time.perf_counter() - self._started
 
     def keep_if_best(self, mean_return: float) -> None:
-        if mean_return > self.best.get("return", -math.inf):
-            weights = {name: x.detach().clone() for name, x in self._networks.weights().items()}
-            self.best = {"return": mean_return, "weights": weights}
+        """Takes the return that the present weights have just scored. A tie keeps the earlier."""
+        if not self.best or mean_return > self.best.mean_return:
+            now = self._networks.weights()
+            weights = {name: tensor.detach().to("cpu", copy=True) for name, tensor in now.items()}
+            self.best = Best(self.tally.frames, mean_return, weights)
 
     def position(self) -> Row:
         return {
@@ -179,11 +182,11 @@ class Trainer:
             "observation": self.stepper.observation,
             "random": self._random.state_dict(),
             "exploration": self._exploration,
-            "best": self.best,
+            "best": self.best.state_dict() if self.best else {},
             "teacher": self.teacher and self.teacher.state_dict(),
         }
 
-    def load_state_dict(self, state: Checkpoint) -> None:
+    def load_state_dict(self, state: Checkpoint, history: History) -> None:
         before, count = len(self.tally.running_steps), self.stepper.envs.num_envs
         if before not in (0, count):
             raise UnswayedError(
@@ -194,7 +197,7 @@ class Trainer:
         self._load_buffer(state.part(self.buffer.name))
         self._method.memory = state["memory"]
         self._random.load_state_dict(state["random"])
-        self.best = state.get("best", {})
+        self.best = Best.from_state(migrations.best(state.get("best", {}), history["eval"]))
         for name, tensor in self._exploration.items():
             tensor.copy_(state["exploration"][name])
         observation = state["observation"]

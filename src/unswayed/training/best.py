@@ -1,0 +1,31 @@
+"""The best policy of a run so far. `Conditions.validation` is where it is judged."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from torch import Tensor
+
+from unswayed.errors import UnswayedError
+from unswayed.training.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Best:
+    frames: int
+    mean_return: float
+    weights: Mapping[str, Tensor]
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self | None:
+        return cls(state["frames"], state["return"], state["weights"]) if state else None
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"frames": self.frames, "return": self.mean_return, "weights": dict(self.weights)}
+
+
+def at_its_best(agent: Snapshot, best: Best | None) -> Snapshot:
+    """Returns the agent as it was when `best` was taken."""
+    if not best:
+        raise UnswayedError("there is no best policy yet, as no evaluation of training chose one")
+    return replace(agent, weights=best.weights, config=replace(agent.config, frames=best.frames))
