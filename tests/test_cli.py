@@ -57,7 +57,7 @@ def test_train_then_eval(tmp_path, monkeypatch, capsys):
         ("train --method svea --learner ppo", "ppo has none"),
         ("train --method ucb-drac --learner td3", "which td3 does not have"),
         ("train --method none --augmentation crop", "use rad"),
-        ("train --method rair --augmentation blur", "augmentation is 'blur'"),
+        ("train --method rair --augmentation blur", "unknown augmentation 'blur'"),
         ("train --method nowhere:Mine", "No module named 'nowhere'"),
         ("train --method nowhere.py:Mine", "No such file"),
         ("train --method json:JSONDecoder", "must be a subclass"),

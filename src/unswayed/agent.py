@@ -1,6 +1,5 @@
 """The Python interface, after Stable-Baselines3's."""
 
-import logging
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, nullcontext, suppress
@@ -25,15 +24,15 @@ from unswayed.runs.folder import RunFolder, Status
 from unswayed.runs.header import Config
 from unswayed.runs.moving import digests
 from unswayed.settings.fields import validate
-from unswayed.training.arguments import arguments_for_loading, settings_named
+from unswayed.training.arguments import Classes, arguments_for_loading, settings_named
 from unswayed.training.best import at_its_best
 from unswayed.training.callbacks import Callbacks, as_callbacks
 from unswayed.training.collector import Tally
-from unswayed.training.configuration import check_resumable, configure, without_effect
+from unswayed.training.configuration import check_resumable, configure, warn_of_idle_settings
 from unswayed.training.evaluable import Evaluable
 from unswayed.training.evaluation import Evaluation, Evaluator
 from unswayed.training.interrupts import Interrupted, Waiting, deferred_signals
-from unswayed.training.methods import find_method, not_named
+from unswayed.training.methods import find_method, method_not_named
 from unswayed.training.networks import Networks, plan_for
 from unswayed.training.players import AdaptingPlayer, Player
 from unswayed.training.run import Run
@@ -64,7 +63,7 @@ class Agent(Evaluable):
         sources: The user's envs, if the caller has opened some already.
         saved: What `load` has read. It takes the place of all settings.
         **settings: Any setting, with groups as dicts: `method="spd", sac={"hidden_size": 512}`.
-            `method` and `encoder={"kind": ...}` also take a class of your own.
+            `method`, `augmentation` and `encoder={"kind": ...}` also take a class of your own.
 
     Attributes:
         settings: All of its settings.
@@ -115,6 +114,7 @@ class Agent(Evaluable):
         test_env: TestEnvs | None = None,
         method: str | type | None = None,
         encoder: str | type | None = None,
+        augmentation: Classes | None = None,
         teacher: object = None,
         carla: Mapping[str, Any] | None = None,
     ) -> Self:
@@ -127,12 +127,13 @@ class Agent(Evaluable):
             test_env: Its test envs of those kinds. Only learning needs them.
             method: The run's method, if that was your own. Only learning needs it.
             encoder: The run's encoder, if that was your own.
+            augmentation: Those of its augmentations that were your own. Only learning needs them.
             teacher: A student's teacher, if that was your own code. Only learning needs it.
             carla: Changes to the server's settings, such as its `port`.
         """
         machine = {"device": device, "render_device": None, "carla": carla or {}}
         saved, sources = arguments_for_loading(
-            Path(path).expanduser(), machine, env, test_env, method, encoder
+            Path(path).expanduser(), machine, env, test_env, method, encoder, augmentation
         )
         return cls(saved=saved, teacher=teacher, sources=sources)
 
@@ -265,7 +266,7 @@ class Agent(Evaluable):
     def networks(self) -> Networks:
         """The policy's networks together with the method's."""
         if self._method is None:
-            raise not_named("method", self.settings.method)
+            raise method_not_named(self.settings)
         networks = Networks(self.policy, self.settings, self._method)
         if self._saved:
             networks.load_weights(self._saved.weights, prefix="method.")
@@ -364,10 +365,7 @@ class Agent(Evaluable):
         for condition in self.conditions.unseen if s.eval_episodes else ():
             if condition.env != s.env or self._envs.fixed_size:
                 self._evaluator.prepare(condition, s.eval_episodes)  # Refuses what does not fit.
-        if idle := [f"{name} (with {why})" for name, why in without_effect(s).items()]:
-            logging.getLogger("unswayed").warning(
-                "These settings have no effect: %s", ", ".join(idle)
-            )
+        warn_of_idle_settings(s)
 
     def _player(self, adapt: bool) -> Player:
         deterministic = not self.conditions.family.samples_actions

@@ -21,6 +21,11 @@ def is_own(name: str) -> bool:
     return ":" in name
 
 
+def short_name(name: str) -> str:
+    """Returns a class's name without its module or file, and a built-in name as it is."""
+    return name.rpartition(":")[2]
+
+
 def name_of(given: Any) -> Any:
     """A class's name for the settings. `find_class` then knows it, wherever it was defined."""
     if not isinstance(given, type):

@@ -14,6 +14,7 @@ from unswayed.engine.stages import View
 from unswayed.envs.conditions import Condition
 from unswayed.errors import UnswayedError
 from unswayed.nn.observations import Observation
+from unswayed.own_code import short_name
 from unswayed.seeding import derive_seed
 from unswayed.settings.methods import AugmentationKind
 from unswayed.training.randomness import RandomStream
@@ -86,7 +87,7 @@ def _used_views(agent: Agent) -> Iterator[tuple[str, View]]:
     for view in sorted(views, key=lambda view: (bool(view.strong), view.shift)):
         choices: list[tuple[str, ...]] = [(kind,) for kind in view.strong]
         for kinds in choices or [()]:
-            names = ["shift", *kinds] if view.shift else kinds
+            names = ["shift"] * view.shift + [short_name(kind) for kind in kinds]
             yield " + ".join(names) or "clean", View(shift=view.shift, strong=kinds)
 
 

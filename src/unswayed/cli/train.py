@@ -17,6 +17,7 @@ from unswayed.envs.ids import label_of
 from unswayed.envs.own.naming import add_training_env
 from unswayed.envs.own.sources import Sources
 from unswayed.intervals import SuccessRate
+from unswayed.own_code import short_name
 from unswayed.runs.folder import RunFolder
 from unswayed.runs.header import BEST_NAME, FILE_NAME, POLICY_NAME
 from unswayed.runs.scores import latest_scores
@@ -145,12 +146,11 @@ def default_folder(s: Settings) -> Path:
     conditions, learner = Conditions(s), [] if s.learner == "sac" else [s.learner]
     family, seen = conditions.family, conditions.seen
     scenery = [seen.name] if family.training_on(seen.scenery) else []
-    method = s.method.rpartition(":")[2]
-    what = [method, *s.augmentation, *learner, s.preset, *scenery]
+    what = [*map(short_name, (s.method, *s.augmentation)), *learner, s.preset, *scenery]
     if s.from_state:
         what = [s.preset]
     elif s.teacher:
-        taught = [] if s.teacher == FROM_STATE else ["from", label_of(_short_name(s.teacher))]
+        taught = [] if s.teacher == FROM_STATE else ["from", label_of(_teacher_name(s.teacher))]
         what = ["distilled", *taught, *(word for word in what if word not in ("none", s.learner))]
     parts = [family.env_label(s.env), *what]
     return Path("runs", "-".join([*parts, f"seed{s.seed}"]))
@@ -163,7 +163,7 @@ def _run_of(path: Path) -> Path:
     return path.parent if path.name in (FILE_NAME, POLICY_NAME) else path
 
 
-def _short_name(teacher: str) -> str:
+def _teacher_name(teacher: str) -> str:
     """Returns the name of a teacher's file or run, and not one that every run has."""
     path = _run_of(Path(teacher))
     return (

@@ -62,9 +62,11 @@ class ViewMaker:
             return _each_camera(
                 moved, self._cameras, lambda stacks: self._scale(stacks, plan.dtype, plan.layout)
             )
-        draw, apply, _ = self._augmentations[kind]
+        draw, apply, _, compiles = self._augmentations[kind]
 
         def augment(stacks: Tensor) -> Tensor:
+            if not compiles:
+                return _augment(stacks, apply, draw(stacks), plan.dtype, plan.layout)
             if plan.compiled and plan.device.type == "cpu":
                 return self._in_parts(stacks, apply, draw(stacks))
             return self._augment(stacks, apply, draw(stacks), plan.dtype, plan.layout)
@@ -86,7 +88,7 @@ class ViewMaker:
         return view
 
     def _moved(self, observation: Observation, kind: str) -> Observation:
-        draw, apply, _ = self._augmentations[kind]
+        draw, apply, *_ = self._augmentations[kind]
         return _each_camera(
             observation, self._cameras, lambda stacks: self._move(stacks, draw, apply)
         )

@@ -25,6 +25,8 @@ class Augmentation(NamedTuple):
     """Augments frames (batch, frames, 3, height, width) in [0, 1], given those parameters."""
     geometric: bool = False
     """Whether it only moves pixels. If so, `apply` takes the stacks unchanged, as bytes."""
+    compiles: bool = True
+    """Whether `apply` may be compiled, and be given a part of a batch at a time."""
 
 
 def augmentations(

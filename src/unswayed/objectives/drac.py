@@ -13,6 +13,7 @@ from torch import Tensor
 
 from unswayed.engine.stages import Batch, Loss, Penalty
 from unswayed.objectives.base import Objective, Parts
+from unswayed.own_code import short_name
 from unswayed.settings.methods import DrACSettings
 
 
@@ -52,7 +53,8 @@ class UCBDrAC(DrAC):
     def __init__(self, parts: Parts, settings: DrACSettings) -> None:
         kinds = parts.augmentations or settings.arms
         super().__init__(replace(parts, augmentations=kinds), settings)
-        arms: dict[str, Any] = {kind: {"returns": [], "picks": 0} for kind in kinds}
+        # By short name, as a user's class may have moved when the run resumes.
+        arms: dict[str, Any] = {short_name(kind): {"returns": [], "picks": 0} for kind in kinds}
         self.memory = {"arms": arms, "chosen": None}
 
     def rollout_ended(self, mean_return: float) -> None:
@@ -67,7 +69,7 @@ class UCBDrAC(DrAC):
         )
 
     def choose(self, kinds: tuple[str, ...]) -> str | None:
-        return self.memory["chosen"]
+        return next((kind for kind in kinds if short_name(kind) == self.memory["chosen"]), None)
 
     def logs(self) -> dict[str, float]:
         return {f"ucb/{kind}": arm["picks"] for kind, arm in self.memory["arms"].items()}

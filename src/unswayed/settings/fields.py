@@ -17,7 +17,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import PydanticCustomError
 
 from unswayed.errors import UnswayedError, unknown
-from unswayed.own_code import name_of
+from unswayed.own_code import is_own, name_of, short_name
 from unswayed.settings.envs import ControlSettings, DrivingSettings, OwnEnvSettings, ProcgenSettings
 from unswayed.settings.learners import (
     DAggerSettings,
@@ -61,8 +61,10 @@ class RunSettings(Section):
     learner: Annotated[Literal["sac", "td3", "ppo", "state-sac", "dagger"], Role.TASK] = "sac"
     """The learning algorithm. By default sac, ppo for discrete actions and DrAC, dagger for a
     student, or state-sac for a teacher."""
-    augmentation: tuple[AugmentationKind, ...] = ()
-    """In place of the method's own. Given several, each update uses one."""
+    augmentation: tuple[str, ...] = ()
+    """In place of the method's own: shift, crop, grayscale, color-jitter, random-convolution,
+    sigmoid-convolution, cutout, cutout-color, flip, vertical-flip, rotate, overlay,
+    sliding-overlay, or your own module:Class. Given several, each update uses one."""
     preset: Annotated[str, Role.IDENTITY] = "quick"
     """quick for a CPU, paper for the published set-up, best for the highest scores on unseen
     scenery, or teacher to learn from the simulator's state."""
@@ -162,6 +164,19 @@ class RunSettings(Section):
 
     _class_by_name = field_validator("method", mode="before")(name_of)
 
+    @field_validator("augmentation", mode="before")
+    @classmethod
+    def _kinds_or_classes(cls, given: Any) -> list[str]:
+        names = list(map(name_of, given if isinstance(given, list | tuple) else [given]))
+        for name in names:
+            if not isinstance(name, str):
+                raise UnswayedError(f"an augmentation must be a name or a class, got {name!r}")
+            if not (is_own(name) or name in get_args(AugmentationKind)):
+                raise unknown("augmentation", name, [*get_args(AugmentationKind), "module:Class"])
+            if any(other != name and short_name(other) == short_name(name) for other in names):
+                raise UnswayedError(f"two augmentations are called {short_name(name)}. Rename one.")
+        return names
+
     @field_validator("name")
     @classmethod
     def _one_line(cls, name: str | None) -> str | None:
@@ -177,6 +192,11 @@ class RunSettings(Section):
             return f"a student{method} on {self.env}"
         what = "a teacher" if self.from_state else self.method
         return f"{what} with {self.learner} on {self.env}"
+
+    @property
+    def own_augmentations(self) -> list[str]:
+        """Those that are the user's code, which a saved run alone must never import."""
+        return list(dict.fromkeys(filter(is_own, self.augmentation)))
 
     @property
     def learner_settings(self) -> Section:

@@ -1,5 +1,6 @@
 """Turns the envs and classes that a caller passes into settings and sources."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -11,13 +12,15 @@ from unswayed.envs.own.family import Own
 from unswayed.envs.own.naming import TestEnvs, TrainingEnv, add_test_envs, add_training_env
 from unswayed.envs.own.sources import OwnEnv, Sources
 from unswayed.errors import UnswayedError
-from unswayed.own_code import is_own, name_of
+from unswayed.own_code import is_own, name_of, short_name
 from unswayed.runs.moving import as_here
-from unswayed.settings.fields import validate
+from unswayed.settings.fields import Settings, validate
 from unswayed.settings.resolution import Values, merge
 from unswayed.training.methods import find_method, not_named
 from unswayed.training.snapshot import Snapshot
 from unswayed.training.teacher_settings import taught_by
+
+Classes = str | type | Sequence[str | type]
 
 
 def settings_named(
@@ -50,6 +53,7 @@ def arguments_for_loading(
     test_env: TestEnvs | None,
     method: str | type | None,
     encoder: str | type | None,
+    augmentation: Classes | None,
 ) -> tuple[Snapshot, Sources]:
     """Reads a saved agent, and gives it the user's code that is named here and no other."""
     saved, sources = Snapshot.read(path), Sources()
@@ -65,9 +69,11 @@ def arguments_for_loading(
     classes = {
         "method": _renamed("method", s.method, method),
         "encoder": {"kind": _renamed("encoder", s.encoder.kind, encoder)},
+        "augmentation": _renamed_augmentations(s, augmentation),
     }
     s = validate(merge(s.model_dump(), machine, classes))
-    found = None if is_own(s.method) and not method else find_method(s)
+    unnamed = (is_own(s.method) and not method) or (s.own_augmentations and not augmentation)
+    found = None if unnamed else find_method(s)
     return replace(saved, config=replace(saved.config, settings=s), method=found), sources
 
 
@@ -77,3 +83,16 @@ def _renamed(what: str, saved: str, given: str | type | None) -> str:
     if name != saved and not (is_own(saved) and is_own(name)):
         raise UnswayedError(f"this run's {what} is {saved}, so it cannot be loaded as {name}")
     return name
+
+
+def _renamed_augmentations(s: Settings, given: Classes | None) -> tuple[str, ...]:
+    """Each class that is given takes the place of the run's class of the same name."""
+    if not given:
+        return s.augmentation
+    named = {short_name(n): n for n in validate({"augmentation": given}).own_augmentations}
+    if not named or named.keys() != set(map(short_name, s.own_augmentations)):
+        raise UnswayedError(
+            f"this run's own augmentations are {', '.join(s.own_augmentations) or 'none'}, so it "
+            f"cannot be loaded with {', '.join(named.values()) or given}"
+        )
+    return tuple(named[short_name(name)] if is_own(name) else name for name in s.augmentation)

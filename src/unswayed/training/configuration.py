@@ -90,6 +90,11 @@ def without_effect(settings: Settings) -> dict[str, str]:
     return {name: why for name, why in idle.items() if ours.get(name) != theirs.get(name)}
 
 
+def warn_of_idle_settings(settings: Settings) -> None:
+    if idle := [f"{name} (with {why})" for name, why in without_effect(settings).items()]:
+        logging.getLogger("unswayed").warning("These settings have no effect: %s", ", ".join(idle))
+
+
 def _for_own_env(s: Settings, sources: Sources) -> dict[str, Any]:
     """Returns the defaults of a teacher or a student that depend on what the user's env is."""
     simulated = Own.is_simulated(s.env, sources)
@@ -115,6 +120,8 @@ def _kept(begun: Settings) -> dict[str, Any]:
     # A folder alone imports no code, so the command has to name these again.
     if is_own(begun.encoder.kind):
         del kept["encoder"]["kind"]
+    if begun.own_augmentations:
+        del kept["augmentation"]
     if any(family_of(env).is_code(env) for env in begun.test_env):
         del kept["test_env"]
     return kept

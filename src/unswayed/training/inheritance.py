@@ -22,11 +22,13 @@ def inherited(named: Values, begun: Settings | None) -> dict[str, Any]:
     """Returns the settings beneath those that are `named`. A run that has `begun` has its own."""
     base = begun.model_dump(exclude=Settings.names(Role.MACHINE)) if begun else _from_source(named)
     encoder = base.get("encoder", {}).get("kind", "")
+    own = " ".join(filter(is_own, base.get("augmentation", ())))
     for flag, saved, imports, given in [
         ("env", base["env"], family_of(base["env"]).is_code(base["env"]), named.get("env")),
         ("method", base["method"], is_own(base["method"]), named.get("method")),
         ("teacher", base["teacher"], is_code(base["teacher"] or ""), named.get("teacher")),
         ("encoder.kind", encoder, is_own(encoder), named.get("encoder", {}).get("kind")),
+        ("augmentation", own, own, "augmentation" in named),
     ]:
         if imports and not given:
             raise UnswayedError(

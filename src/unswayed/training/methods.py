@@ -1,6 +1,7 @@
 """The methods by name, and which learners each goes with."""
 
 from pydantic import ValidationError
+from torch import nn
 
 from unswayed.errors import UnswayedError, unknown
 from unswayed.objectives.base import Objective
@@ -32,22 +33,32 @@ METHODS: dict[str, type[Objective]] = {
 
 
 def find_method(settings: Settings) -> type[Objective]:
-    """Returns the class of the run's method, and refuses one that does not go with its learner."""
+    """Returns the class of the run's method, and refuses one that cannot run as it is set up."""
     name = settings.method
     if not (is_own(name) or name in METHODS):
         raise unknown("method", name, [*METHODS, "module:Class"])
     method = find_class(name, Objective) if is_own(name) else METHODS[name]
     if reason := _refusal(method, settings):
         raise UnswayedError(reason)
+    for augmentation in settings.own_augmentations:
+        find_class(augmentation, nn.Module)
     return method
 
 
 def not_named(what: str, name: str) -> UnswayedError:
-    """The error for a saved run whose method, encoder or teacher is code that was not named."""
+    """The error for a saved run that needs code of the user's which was not named."""
     return UnswayedError(
         f"this run's {what} is {name!r}, and loading imports only code that you name. "
         f"If you trust it, name it with --{what}, or with Agent.load(path, {what}=...)."
     )
+
+
+def method_not_named(s: Settings) -> UnswayedError:
+    """The error for a saved run that cannot build its method without the user's code."""
+    if not is_own(s.method):
+        return not_named("augmentation", " ".join(s.own_augmentations))
+    also = f" Name its augmentation too: {' '.join(s.own_augmentations)}."
+    return UnswayedError(f"{not_named('method', s.method)}{also if s.own_augmentations else ''}")
 
 
 def method_settings(method: type[Objective], settings: Settings) -> Section:

@@ -15,6 +15,7 @@ from unswayed.engine.stages import Stage, View
 from unswayed.errors import UnswayedError
 from unswayed.nn.augmentations import OVERLAYS, augmentations
 from unswayed.nn.observations import Observation, Spec
+from unswayed.nn.own_augmentations import own_augmentation
 from unswayed.nn.repainting import repainter
 from unswayed.nn.textures import heaps, textures
 from unswayed.nn.winograd import suits_winograd
@@ -22,14 +23,19 @@ from unswayed.objectives.base import Objective, Parts
 from unswayed.own_code import find_class, is_own
 from unswayed.policies.policy import Policy, Weights
 from unswayed.scenery.backgrounds import Background
+from unswayed.seeding import derive_seed
 from unswayed.settings.fields import TEXTURES, Settings
 from unswayed.training.methods import method_settings
+from unswayed.training.randomness import RandomStream
 
 
 def plan_for(spec: Spec, s: Settings, device: torch.device, method: type[Objective] | None) -> Plan:
     pixels = spec.frame_stack * sum(height * width for height, width in spec.cameras.values())
     own: list[type] = [method or Objective] if is_own(s.method) else []
     own += [find_class(s.encoder.kind, nn.Module)] if is_own(s.encoder.kind) else []
+    if method:  # Without it, a saved run's augmentations have not been named either.
+        kinds = s.augmentation or method.default_augmentations
+        own += [find_class(kind, nn.Module) for kind in kinds if is_own(kind)]
     # A recording would silently freeze whatever a user's code draws or counts in Python.
     capturable = all(getattr(kind, "capturable", False) for kind in own)
     winograd = bool(pixels) and suits_winograd(spec, s.encoder)
@@ -86,6 +92,10 @@ class Networks(Weights):
         overlays = self._overlays.pictures if used.intersection(OVERLAYS) else None
         reach = s.shift, s.shift if s.side_shift is None else s.side_shift
         kinds = augmentations(reach, method.grayscale_probability, overlays)
+        shapes = [(self.spec.frame_stack, 3, *size) for size in self.spec.cameras.values()]
+        for name in filter(is_own, used):
+            with RandomStream(plan.device, derive_seed(s.seed, "own augmentation")).in_use():
+                kinds[name] = own_augmentation(name, shapes, plan.device)
         repaint = dict if adapting else self.repaint
         return Engine(stages, plan, kinds, self.spec.cameras, s.seed, method.choose, repaint)
 

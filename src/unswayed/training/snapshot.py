@@ -33,7 +33,7 @@ class Snapshot:
     file: Checkpoint | None = None
     """What it was read from."""
     method: type[Objective] | None = None
-    """The class of its method, unless that is a user's own and was not named."""
+    """The class of its method, unless that needs code of the user's that was not named."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
