@@ -122,7 +122,7 @@ from unswayed.cli import main
 from unswayed.runs.folder import RunFolder
 folder = RunFolder(pathlib.Path("runs/first"))
 with contextlib.suppress(SystemExit):
-    main(["train", "--preset", "paper", "--help"])
+    main(["train", "--preset", "paper", "--help-all"])
 print(folder.config().frames, folder.status().finished, "torch" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

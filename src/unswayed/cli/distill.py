@@ -9,6 +9,19 @@ DISTILL = train.Command(
     "student that imitates it from pixels while the scenery changes. The same command on the same "
     "folder resumes.",
     defaults={"teacher": FROM_STATE},
+    examples=[
+        "--env dmc/walker-walk",
+        "--env Reacher-v5 --test-background photos videos/",
+        "--env dmc/walker-walk --teacher runs/first/teacher --seed 1",
+        "--env my_env.py:make --teacher policy.onnx",
+    ],
+    learning={
+        "--teacher POLICY": "state trains one. Or give a run folder, a policy file, an ONNX file "
+        "or file.py:function",
+        "--vary CHANGE...": "what training changes in some of its episodes",
+        "--overlay NAME": "what the student's scenery is drawn from: textures, photos, or your "
+        "videos or images",
+    },
 )
 
 

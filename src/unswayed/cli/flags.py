@@ -21,6 +21,6 @@ def beside_train(command: str, description: str) -> ArgumentParser:
         f"unswayed {command}",
         usage="%(prog)s [OPTIONS] [the flags of unswayed train]",
         description=description,
-        epilog="It also takes every setting that `unswayed train --help` lists.",
+        epilog="It also takes every setting that `unswayed train --help-all` lists.",
         allow_abbrev=False,
     )

@@ -16,7 +16,7 @@ FIELDS = dict(fields_of(Settings))
 
 class Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise UnswayedError(f"{message}. `{self.prog} --help` lists the flags.")
+        raise UnswayedError(f"{message}. `{self.prog} --help-all` lists the flags.")
 
 
 def add_flags(parser: ArgumentParser, shown: Settings | None = None) -> None:
@@ -27,7 +27,7 @@ def add_flags(parser: ArgumentParser, shown: Settings | None = None) -> None:
         if isinstance(field.default, Section):
             groups[name] = parser.add_argument_group(f"{name} options", type(field.default).__doc__)
             continue
-        default = f" (default: {_as_typed(values[name])})" if values.get(name) is not None else ""
+        default = f" (default: {as_typed(values[name])})" if values.get(name) is not None else ""
         about = f"{field.description}{default}".replace("%", "%%")
         add = groups[name.rpartition(".")[0]].add_argument
         common = {"dest": name, "default": SUPPRESS}
@@ -83,7 +83,7 @@ def _flag(name: str, prefix: str = "") -> str:
 
 
 def _all_flags() -> Iterator[str]:
-    yield from ("--out", "--config")
+    yield from ("--out", "--config", "--help-all")
     yield from (_flag(n) for n, field in FIELDS.items() if not isinstance(field.default, Section))
 
 
@@ -93,5 +93,5 @@ def _metavar(field: FieldInfo) -> str:
     return "WORD" if "str" in str(field.annotation) or "Literal" in str(field.annotation) else "N"
 
 
-def _as_typed(value: Any) -> str:
+def as_typed(value: Any) -> str:
     return " ".join(map(str, value)) or "none" if isinstance(value, tuple) else str(value)

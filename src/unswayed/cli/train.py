@@ -1,6 +1,7 @@
 """`unswayed train`"""
 
 import shlex
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from unswayed.cli.settings_flags import Parser, add_flags, parse_flags
+from unswayed.cli.short_help import Flags, short_help
 from unswayed.envs.conditions import Conditions
 from unswayed.envs.families import family_of, settings_for
 from unswayed.envs.ids import label_of
@@ -37,9 +39,31 @@ class Command(NamedTuple):
     name: str
     description: str
     defaults: Values
+    examples: Sequence[str]
+    learning: Flags
+    """The flags of its short help that say how it learns."""
 
 
-TRAIN = Command("train", "Train an agent. The same command on the same folder resumes.", {})
+TRAIN = Command(
+    "train",
+    "Train an agent from pixels and reward. The same command on the same folder resumes.",
+    defaults={},
+    examples=[
+        "",
+        "--env dmc/walker-walk --preset best --test-background videos/",
+        "--env procgen/coinrun --method drac --seed 1",
+        "--env CarRacing-v3 --method drq --frames 200000",
+        "--start-from runs/first --background photos",
+    ],
+    learning={
+        "--method NAME": "spd, rair, none, rad, drq, curl, soda, pad, svea, drac, ucb-drac, or "
+        "your file.py:Class",
+        "--learner NAME": "sac, td3 or ppo",
+        "--augmentation NAME...": "in place of the method's own: crop, color-jitter, overlay and "
+        "others, or your file.py:Class",
+        "--start-from RUN": "begin with the weights of a trained run",
+    },
+)
 
 
 def main(arguments: list[str], command: Command = TRAIN) -> None:
@@ -93,8 +117,8 @@ def parse(
     named, flags = parse_flags(_parser(command), arguments)
     in_file = read_settings_file(flags.config.expanduser()) if flags.config else {}
     named = merge(command.defaults, in_file, named)
-    if flags.help:
-        _parser(command, settings_for(named)).print_help()
+    if flags.help or flags.help_all:
+        _print_help(command, settings_for(named), flags.help_all)
         raise SystemExit(0)
     if isinstance(env := named.get("env"), str):
         add_training_env(env, sources)
@@ -110,6 +134,14 @@ def parse(
     return configure(named, sources, out), out
 
 
+def _print_help(command: Command, shown: Settings, whole: bool) -> None:
+    if whole:
+        _parser(command, shown).print_help()
+    else:
+        about = command.name, command.description, command.examples, command.learning
+        print(short_help(*about, shown))
+
+
 def _parser(command: Command, shown: Settings | None = None) -> Parser:
     parser = Parser(
         f"unswayed {command.name}",
@@ -119,7 +151,8 @@ def _parser(command: Command, shown: Settings | None = None) -> Parser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("-h", "--help", action="store_true", help="Show this, with the values of the named preset.")
+    add("-h", "--help", action="store_true", help="Show examples and the common flags.")
+    add("--help-all", action="store_true", help="Show this, with the values of the named preset.")
     add("--out", type=Path, metavar="FOLDER", help="The run folder. By default one under runs/.")
     add(
         "--config", type=Path, metavar="FILE", help="A TOML file of settings, which flags override."

@@ -49,7 +49,7 @@ class Only:
 
 
 class Section(BaseModel):
-    # A field's docstring is its line in `--help`.
+    # A field's docstring is its line in `--help-all`.
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
