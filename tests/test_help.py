@@ -43,4 +43,4 @@ def test_its_examples_are_sound(command, capsys):
 def test_it_has_every_method_and_the_named_presets_values(capsys):
     text = help_of(capsys, "train", "--preset", "paper", "--env", "dmc/walker-walk", "--help")
     assert set(METHODS) <= set(re.findall(r"[\w-]+", text.partition("--method NAME")[2]))
-    assert "in simulator frames [500000]" in text
+    assert "in simulator frames [1000000]" in text
