@@ -193,3 +193,16 @@ def test_a_name_is_only_a_label(tmp_path, capsys):
     for bad in ("", " ", "two\nlines"):
         with pytest.raises(UnswayedError, match="one line of text"):
             tiny_agent(Painter, name=bad)
+
+
+def test_a_finished_run_is_renamed_by_its_command_or_its_sweep(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = RunFolder(Path("runs/grid/plain"))
+    flags = ["train", *SHORT, "--frames", "4", "--eval-episodes", "0", "--out", str(folder.path)]
+    assert main(flags) == 0
+    saved = folder.saved_at()
+    assert main([*flags, "--name", "SAC, 100%"]) == main(flags) == 0
+    assert folder.config().settings.name == "SAC, 100%"
+    Path("grid.toml").write_text('[variants.plain]\nmethod = "none"\ndevice = "cpu"')
+    assert main(["sweep", "grid.toml"]) == 0
+    assert (folder.config().settings.name, folder.saved_at()) == ("plain", saved)

@@ -186,6 +186,8 @@ class Agent(Evaluable):
         if until > self.settings.frames:
             self.settings = validate(self.settings.model_dump() | {"frames": until})
         if self.finished:
+            if folder:
+                folder.rename(self.settings.name)
             return self
         if fault := self.trainer.fault:
             raise UnswayedError(f"this agent cannot go on, as {fault}. Load its last checkpoint.")

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import tyro
 
 from unswayed.errors import UnswayedError
+from unswayed.runs.folder import RunFolder
 from unswayed.sweeps.grid import read_sweep
 from unswayed.sweeps.jobs import Job
 from unswayed.sweeps.local import Machine
@@ -68,6 +69,8 @@ def sweep(
         slurm = backend == "slurm"
         runner = Slurm(missing, grid.slurm) if slurm else Ray(missing, ray_address, per_device)
     with claimed(jobs):
+        for job in filter(Job.finished, jobs):
+            RunFolder(job.folder).rename(job.settings["name"])
         print(f"{len(missing)} of {len(jobs)} runs to do in {jobs[0].out}", flush=True)
         if detach and isinstance(runner, Slurm):
             runner.submit()

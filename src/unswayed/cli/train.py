@@ -78,6 +78,7 @@ def main(arguments: list[str], command: Command = TRAIN) -> None:
 def train(agent: "Agent", out: Path) -> None:
     settings = agent.settings
     if agent.finished:
+        RunFolder(out).rename(settings.name)
         print(f"{out} is finished, at {agent.frames:,} frames.")
     else:
         start = f"Resuming from frame {agent.frames:,}:" if agent.frames else "Training"

@@ -80,14 +80,23 @@ class RunFolder:
         return self.path / f"clip-{condition}.mp4"
 
     def config(self) -> Config | None:
-        """Returns what run it holds. The checkpoint is the authority, and config.json stands in."""
-        with suppress(UnswayedError):
-            return read_header(self.path).config()
-        with suppress(*UNREADABLE):
-            saved = json.loads(self.config_file.read_text("utf-8-sig"))
-            if "unswayed" in saved["versions"]:
-                return Config.from_json(saved, saved.get("format", 1))
-        return None
+        """Returns what run it holds. The checkpoint is the authority, and config.json stands in.
+
+        Only the name always comes from config.json, so that it can change on a finished run.
+        """
+        copy = self._config_copy()
+        try:
+            config = read_header(self.path).config()
+        except UnswayedError:
+            return copy
+        return config.named(copy.settings.name) if copy else config
+
+    def rename(self, name: str | None) -> None:
+        """Changes the label of a finished run, and nothing else."""
+        if (copy := self._config_copy()) and copy.settings.name != name:
+            with self.claimed():
+                saved = self._read_config_file()
+                _write(self.config_file, saved | {"settings": saved["settings"] | {"name": name}})
 
     def status(self, config: Config | None = None) -> Status:
         """Pass its `config` if you have read that already."""
@@ -171,6 +180,16 @@ class RunFolder:
 
     def write_status(self, status: Status) -> None:
         _write(self.status_file, asdict(status))
+
+    def _config_copy(self) -> Config | None:
+        with suppress(*UNREADABLE):
+            saved = self._read_config_file()
+            if "unswayed" in saved["versions"]:
+                return Config.from_json(saved, saved.get("format", 1))
+        return None
+
+    def _read_config_file(self) -> dict[str, Any]:
+        return json.loads(self.config_file.read_text("utf-8-sig"))
 
 
 def _write(file: Path, values: dict[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from io import BufferedReader
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -31,6 +31,9 @@ class Config:
     def from_json(cls, saved: dict[str, Any], version: int) -> Self:
         saved = migrations.config(saved, version)
         return cls(validate(saved["settings"]), dict(saved["footage"]), saved.get("frames", 0))
+
+    def named(self, name: str | None) -> Self:
+        return replace(self, settings=self.settings.model_copy(update={"name": name}))
 
     def to_json(self) -> dict[str, Any]:
         return {"settings": self.settings.model_dump(mode="json"), "footage": self.footage}
