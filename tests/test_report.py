@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from probes import noise_frames, write_video
 
 from unswayed import UnswayedError
 from unswayed.analysis.output import LIST_NAME, write_files
-from unswayed.analysis.tables import Table, as_csv, cells
+from unswayed.analysis.tables import LATEX_PREAMBLE, Table, as_csv, cells
 from unswayed.bench.report import write_run, write_runs
 from unswayed.cli import main
 
@@ -73,9 +74,10 @@ def test_sheets_hold_numbers_and_no_formulas(report):
 
 def test_figures_show_names_as_they_are(report):
     figures = list(report.glob("figures/*.svg"))
-    assert len(figures) == 4
+    assert len(figures) == 5
     for file in figures:
-        assert {METHOD, HIDDEN} <= set(ElementTree.parse(file).getroot().itertext())
+        letters = "".join("".join(ElementTree.parse(file).getroot().itertext()).split())
+        assert all(name.replace(" ", "") in letters for name in (METHOD, HIDDEN))
         assert file.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
 
 
@@ -94,7 +96,7 @@ def test_the_page_stands_alone_in_a_browser(report, tmp_path):
         assert METHOD in page.locator("th, td").all_inner_texts()
         assert f"Trained on simple, tested on {CONDITION}" in page.locator("h3").all_inner_texts()
         assert page.locator("b, script").count() == 0
-        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 4
+        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 5
         play = "async video => { await video.play(); return video.videoWidth }"
         assert page.locator("video").first.evaluate(play) == 48
         page.get_by_role("link", name="Runs", exact=True).click()
@@ -104,15 +106,35 @@ def test_the_page_stands_alone_in_a_browser(report, tmp_path):
         assert not complaints
 
 
-@pytest.mark.skipif(
-    not (shutil.which("pdflatex") and shutil.which("pdftotext")),
-    reason="needs pdflatex and poppler",
+needs_latex = pytest.mark.skipif(
+    not (shutil.which("pdflatex") and shutil.which("pdftotext"))
+    or subprocess.run(["kpsewhich", "booktabs.sty"], capture_output=True).returncode != 0,
+    reason="needs pdflatex, booktabs and poppler",
 )
+
+
+def printed(folder, out):
+    command = ["pdflatex", "-halt-on-error", f"-output-directory={out}", "tables.tex"]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True, stdin=subprocess.DEVNULL)
+    return subprocess.check_output(["pdftotext", "-layout", out / "tables.pdf", "-"], text=True)
+
+
+@needs_latex
 def test_latex_compiles_and_keeps_names(report, tmp_path):
-    command = ["pdflatex", "-halt-on-error", f"-output-directory={tmp_path}", "tables.tex"]
-    subprocess.run(command, cwd=report, check=True, capture_output=True, stdin=subprocess.DEVNULL)
-    text = subprocess.check_output(["pdftotext", tmp_path / "tables.pdf", "-"], text=True)
+    text = printed(report, tmp_path)
     assert all(part in text for part in (":<b>$x", "& \\input{y}|#%", "published", "333.8"))
+    assert "\\toprule" in (report / "tables/rows.tex").read_text("utf-8")
+
+
+@needs_latex
+def test_a_long_table_goes_on_over_pages_and_loses_no_line(tmp_path):
+    lines = [cells(f"line{n}." + " [more]" * (n % 9), -n) for n in range(120)]
+    table = Table(
+        "t", "t", "note", [cells("name", "[a] long/heading"), *lines], 1, [*range(1, 120, 7)]
+    )
+    (tmp_path / "tables.tex").write_text(LATEX_PREAMBLE + table.latex() + "\\end{document}")
+    assert re.findall(r"line(\d+)", printed(tmp_path, tmp_path)) == [str(n) for n in range(120)]
+    assert "too large" not in (tmp_path / "tables.log").read_text("latin-1")
 
 
 NAMES = st.text("ab1_=<>&$|*[]()`\\#~!-+@\"',;/é语", min_size=1, max_size=10)
@@ -161,6 +183,17 @@ def test_only_an_earlier_reports_files_are_replaced_or_removed(tmp_path):
         ("runs --out site/index.html", "index.html is not from an earlier report"),
         ("runs --baseline drqq", "Did you mean drq?"),
         ("runs --task dmc/cheetah", "Did you mean dmc/cheetah-run?"),
+        ("runs --rows sac drqq", "unknown row 'drqq'. Did you mean drq?"),
+        ("runs --conditions photo", "Did you mean photos?"),
+        ("runs --tasks procgen/*", "unknown task 'procgen/*'"),
+        ("runs --rename sac", "--rename takes OLD=NEW"),
+        ("runs --rename drqq=DrQ", "Did you mean drq?"),
+        ("runs --rename drq=", "not blank"),
+        ("runs --rename drq=sac", "cannot both be called 'sac'"),
+        ("runs --rename photos=simple", "simple and photos cannot both be called simple"),
+        ("runs --rows sac --baseline drq", "not among the rows"),
+        ("runs --at 0", "at least 1 frame"),
+        ("runs --at 7", "no run was evaluated at 7 frames"),
         ("runs --agents -1", "at least 0"),
     ],
 )

@@ -29,7 +29,7 @@ def trained(env, out, **changes):
 
 
 def inspected(folder, env=None):
-    return inspect(choose(Study.of([folder]), Request(), None)[0], env, None)
+    return inspect(choose(Study.of([folder]), Request())[0], env, None)
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +145,7 @@ def test_checkpoints_and_clips_are_bounded(chase, tmp_path, monkeypatch):
     for run in tmp_path.iterdir():
         RunFolder(run).checkpoint.touch()
     study = Study.of([tmp_path])
-    chosen, _ = choose(study, Request(3, "dmc/cheetah-run"), None)
+    chosen, _ = choose(study, Request(3, "dmc/cheetah-run"))
     assert list(chosen) == ["spd", "pad (adapted)", "sac"]
     assert {(run.setup.task, run.seed) for run in chosen.values()} == {("dmc/cheetah-run", 0)}
     reels, note = clips.reels_of(study)

@@ -3,47 +3,29 @@
 import json
 import shutil
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pytest
+from reporting import CHASE, CHEETAH, RunWriter, rows, texts
 
 from unswayed import UnswayedError
+from unswayed.analysis.across_tasks import tasks_table
+from unswayed.analysis.measures import GAP, RETURN
 from unswayed.analysis.published import published_beside
 from unswayed.analysis.ranking import rank, scales_of
-from unswayed.analysis.results import gaps_table, returns_table
-from unswayed.analysis.study import Study
-from unswayed.bench.report import write_run
+from unswayed.analysis.report import conditions_tables
+from unswayed.analysis.study import Study, training_curves
 from unswayed.envs.families import settings_for
 from unswayed.runs.folder import RunFolder, Status
 from unswayed.runs.tables import last_frames
 
-CHASE, CHEETAH = "demo/chase", "dmc/cheetah-run"
 SAVED = Path(__file__).parent / "saved/0.3.0"
 
 
 @pytest.fixture
 def add(tmp_path):
-    """Writes a run whose first evaluation is its best. Returns its folder."""
-    numbers = count()
-
-    def write(settings=None, finals=None, footage=None, **plain):
-        folder = tmp_path / f"run{next(numbers):02}"
-        finals = finals or {"simple": 500, "photos": 300}
-        returns = {name: np.array([[999, 999], [x - 7, x + 7]]) for name, x in finals.items()}
-        write_run(folder, (settings or {}) | plain, returns, footage)
-        return folder
-
-    return write
-
-
-def rows(folder):
-    return {row: [run.name for run in runs] for row, runs in Study.of([folder]).rows.items()}
-
-
-def texts(table):
-    return [[cell.text for cell in line] for line in table.lines]
+    return RunWriter(tmp_path)
 
 
 def scores(folder):
@@ -63,10 +45,14 @@ def test_tables_take_the_final_evaluation_and_runs_as_the_sample(add, tmp_path):
     for seed, (seen, unseen) in enumerate([(400, 100), (500, 300), (600, 500)]):
         add(finals={"simple": seen, "photos": unseen}, seed=seed)
     study = Study.of([tmp_path])
-    seen, unseen = study.blocks
-    assert texts(returns_table(seen))[1][-1] == "500.0 ± 100.0 (3)"
-    assert texts(returns_table(unseen))[1][-1] == "300.0 ± 200.0 (3)"
-    assert texts(gaps_table(study, unseen))[1][-1] == "200.0 ± 100.0 (3)"
+    (returns,), (gaps,) = conditions_tables(study, RETURN), conditions_tables(study, GAP)
+    assert texts(returns) == [
+        ["method", "simple (seen)", "photos"],
+        ["spd", "500 ± 100", "300 ± 200"],
+    ]
+    assert texts(gaps) == [["method", "photos"], ["spd", "200 ± 100"]]
+    assert "after 11,000 frames" in returns.note
+    assert "3 runs of 2 episodes" in returns.note
 
 
 def test_a_variant_has_one_label_on_tasks_whose_presets_differ(add, tmp_path):
@@ -84,18 +70,24 @@ def test_a_variant_has_one_label_on_tasks_whose_presets_differ(add, tmp_path):
     }
 
 
-def test_a_change_that_one_preset_has_anyway_still_covers_both_tasks(add, tmp_path):
-    usual = {env: settings_for({"env": env}).frame_size for env in (CHASE, CHEETAH)}
-    assert usual[CHASE] != usual[CHEETAH]
-    for env in usual:
-        add(env=env)
-        add(env=env, frame_size=usual[CHASE], shift=9)
-    add(env=CHEETAH, frame_size=usual[CHASE])
+def test_an_axis_that_has_each_presets_own_value_gives_rows_with_both_tasks(add, tmp_path):
+    small, large = (settings_for({"env": env}).frame_size for env in (CHASE, CHEETAH))
+    assert small < large
+    for env in CHASE, CHEETAH:
+        add(env=env, frame_size=small, render_size=small * large)
+        add(env=env, frame_size=large, render_size=small * large)
     assert rows(tmp_path) == {
-        "spd": ["run00", "run02"],
-        f"spd, frame_size={usual[CHASE]}": ["run00", "run04"],
-        f"spd, frame_size={usual[CHASE]}, shift=9": ["run01", "run03"],
+        f"spd, frame_size={small}": ["run00", "run02"],
+        f"spd, frame_size={large}": ["run01", "run03"],
     }
+
+
+def test_a_run_that_two_rows_could_have_stays_in_the_plain_one(add, tmp_path):
+    small = settings_for({"env": CHASE}).frame_size
+    add()
+    add(env=CHEETAH)
+    add(env=CHEETAH, frame_size=small)
+    assert rows(tmp_path) == {"spd": ["run00", "run01"], f"spd, frame_size={small}": ["run02"]}
 
 
 def test_presets_learners_options_and_paths_make_short_labels(add, tmp_path):
@@ -237,7 +229,7 @@ def test_logs_that_were_saved_again_read_the_same(add, tmp_path, change):
     for file in run.eval_log, run.train_log:
         rewrite(file, change)
     assert scores(tmp_path) == {("simple", "simple"): [500.5], ("simple", "NA"): [300.25]}
-    curves = Study.of([tmp_path]).blocks[0].training_curves("spd", CHASE)
+    curves = training_curves(Study.of([tmp_path]).blocks[0].cells["spd", CHASE])
     np.testing.assert_equal(curves, ([10, 30], [[1.5, 5.25]]))
     assert last_frames(run.train_log) == 30
 
@@ -252,7 +244,7 @@ def test_a_number_that_reads_in_two_ways_is_named(add, tmp_path, old, new):
 @pytest.mark.parametrize(
     ("shared", "key", "values", "message"),
     [
-        ({}, "frames", (100, 200), "frames is 100 in run00 and 200 in run01"),
+        ({}, "eval_steps", (100, 200), "eval_steps is 100 in run00 and 200 in run01"),
         (
             {"env": "drive/highway"},
             "reward",
@@ -341,11 +333,20 @@ def test_a_test_that_an_earlier_run_trained_on_is_marked(add, tmp_path):
     run = RunFolder(add(start_from="/runs/base"))
     run.write_status(replace(run.status(), exposure={"simple": "seen", "photos": "seen before"}))
     study = Study.of([tmp_path])
-    seen, unseen = map(returns_table, study.blocks)
-    assert texts(unseen)[1][-2:] == ["300.0 (1)", "300.0 (1), seen before"]
-    assert "had seen photos before: spd, start_from=base." in unseen.note
-    assert texts(gaps_table(study, study.blocks[1]))[1][-1] == "200.0 (1), seen before"
-    assert "before" not in seen.markdown()
+    (returns,), (gaps,) = conditions_tables(study, RETURN), conditions_tables(study, GAP)
+    assert [line[1:] for line in texts(returns)[1:]] == [
+        ["500 (7)", "300 (7)"],
+        ["500 (7)", "300 (7), seen before"],
+    ]
+    assert "had seen photos before: spd, start_from=base." in returns.note
+    assert texts(gaps)[2][-1] == "200, seen before"
+
+
+def test_a_condition_that_chose_the_policy_is_no_test(add, tmp_path):
+    add(name="last", validate_on="photos")
+    add(name="chosen", validate_on="photos", stop_early=True)
+    (table,) = conditions_tables(Study.of([tmp_path]), RETURN)
+    assert "chose their policy on photos, so it is no test: chosen." in table.note
 
 
 def test_published_figures_stand_beside_their_experiment_alone(add, tmp_path):
@@ -354,11 +355,11 @@ def test_published_figures_stand_beside_their_experiment_alone(add, tmp_path):
     add(finals=finals, env=CHEETAH, test_background=tests, method="pad")
     blocks = {block.tested: block for block in Study.of([tmp_path]).blocks}
     assert {name for name, block in blocks.items() if published_beside(block)} == {"simple", "test"}
-    table = returns_table(blocks["test"])
+    table = tasks_table(blocks["test"], RETURN, with_published=True)
     head, measured, published = texts(table)
-    assert (head[2], measured[2], published[2]) == ("pad (adapted)", "50.0 (1)", "298.3 ± 28.7")
+    assert (head[2], measured[2], published[2]) == ("pad (adapted)", "50.0", "298.3 ± 28.7")
     assert published[:2] == ["published", "2,000,000"]
-    assert published[head.index("spd")] == "328.7 ± 6.2"
+    assert published[head.index("SPD")] == "328.7 ± 6.2"
     assert {cell.kind for cell in table.lines[2]} == {"published"}
 
 
@@ -372,7 +373,7 @@ def test_ranking_normalises_each_task_and_skips_rows_that_lack_one(add, tmp_path
     add(finals={"train": 6, "test": 7}, env="procgen/maze")
     study = Study.of([tmp_path])
     assert scales_of(study)["procgen/maze"][:2] == (5, 10)
-    ranking = rank(study.blocks[0], scales_of(study), None)
+    ranking = rank(study.blocks[0], scales_of(study), study.baseline)
     assert ranking.baseline == "sac"
     found = [(r.row, r.iqm.value, r.improvement and r.improvement.value) for r in ranking.ranks]
     assert found == [("spd", pytest.approx(2 / 3), 1), ("sac", pytest.approx(1 / 6), None)]
@@ -387,5 +388,6 @@ def test_curves_meet_at_the_budget_and_training_logs_are_read(add, tmp_path):
         )
         (folder / "train.csv").write_text(f"frames,return\n10,{seed}\n20,\n30,5\n")
     (block,) = Study.of([tmp_path]).blocks
-    np.testing.assert_equal(block.curves("spd", CHASE), ([5500, 11_000], [[999, 0], [999, 100]]))
-    np.testing.assert_equal(block.training_curves("spd", CHASE), ([10, 30], [[0, 5], [1, 5]]))
+    cell = block.cells["spd", CHASE]
+    np.testing.assert_equal(RETURN.band(cell)[:2], ([5500, 11_000], [999, 50]))
+    np.testing.assert_equal(training_curves(cell), ([10, 30], [[0, 5], [1, 5]]))

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import runpy
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -15,6 +16,7 @@ from unswayed.sweeps.grid import read_sweep
 
 ROOT = Path(__file__).parent.parent
 TASKS = ("chase", "walker-stand")
+SCRIPT = runpy.run_path(str(ROOT / "scripts/update-tables"))
 
 
 def final_return(run, condition):
@@ -34,11 +36,28 @@ def test_the_ranking_holds_each_run_of_its_sweep_file(task, monkeypatch):
     assert saved == read_sweep(ROOT / f"sweeps/ranking-{task}.toml").runs
 
 
+@pytest.mark.parametrize("page", SCRIPT["pages"](), ids=lambda page: page.name)
+def test_the_docs_tables_are_those_that_report_makes(page):
+    assert page.read_text("utf-8") == SCRIPT["updated"](page), "run scripts/update-tables"
+
+
+def test_an_edited_table_is_made_again_and_one_without_a_command_is_refused(tmp_path):
+    page, table = tmp_path / "page.md", "<!-- table -->\n| 999 |\n<!-- end of table -->\n"
+    page.write_text(
+        f"```sh\nunswayed report results/highway \\\n  --conditions dusk\n```\n\n{table}"
+    )
+    assert "999" not in (text := SCRIPT["updated"](page))
+    assert "| spd-quick | 50.5 ± 27.8 |" in text
+    page.write_text(table)
+    with pytest.raises(ValueError, match="lacks its report command"):
+        SCRIPT["updated"](page)
+
+
 @pytest.mark.parametrize("task", TASKS)
-def test_the_docs_give_the_rankings_scores(task):
-    page = (ROOT / "docs/results.md").read_text("utf-8")
+def test_the_rankings_tables_have_every_variant_and_agree_with_the_logs(task):
+    page = (ROOT / "docs/results.md").read_text("utf-8").replace("**", "")
     section = page.partition(f"### Ranking on {task}")[2].partition("\n#")[0]
-    rows = dict(re.findall(r"^\| `([\w-]+)` \| (.*) \|$", section, re.MULTILINE))
+    rows = dict(re.findall(r"^\| ([\w-]+)[ (a-z)]* \| (\d.*) \|$", section, re.MULTILINE))
     folder = ROOT / "results/ranking" / task
     assert set(rows) == {run.name.partition("_")[0] for run in folder.iterdir()}
     for name, cells in rows.items():
@@ -47,13 +66,11 @@ def test_the_docs_give_the_rankings_scores(task):
         assert cells.split(" | ") == [f"{fmean(s):.0f} ± {stdev(s):.0f}" for s in scores]
 
 
-def test_a_report_takes_all_of_them():
+def test_one_report_has_each_run_once_under_a_plain_label():
     study = Study.of([ROOT / "results"])
-    assert not study.left_out
-    assert len(study.runs) == len([*ROOT.glob("results/**/eval.csv")])
-    assert [block.tested for block in study.blocks if block.trained == "simple"] == [
-        *("simple", "photos", "test-colour", "test-grey", "train-colour")
-    ]
+    logs = ROOT.glob("results/**/eval.csv")
+    assert [run.folder.eval_log for run in study.runs] == sorted(logs, key=lambda f: str(f.parent))
+    assert not [row for row in study.rows if "=" in row]
 
 
 def test_best_has_the_size_of_paper_but_on_the_demo():

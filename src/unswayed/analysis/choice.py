@@ -21,7 +21,7 @@ class Request(NamedTuple):
     encoder: str | None = None
 
 
-def choose(study: Study, request: Request, baseline: str | None) -> tuple[dict[str, Record], str]:
+def choose(study: Study, request: Request) -> tuple[dict[str, Record], str]:
     """Returns a run for each row, the best first, and a note. All share a task and a scenery."""
     if request.task is not None and request.task not in study.tasks:
         raise unknown("task", request.task, study.tasks)
@@ -34,18 +34,20 @@ def choose(study: Study, request: Request, baseline: str | None) -> tuple[dict[s
             files = run.folder.checkpoint, run.folder.policy
             wanted = request.task in (None, task) and not run.setup.settings.from_state
             if wanted and any(file.is_file() for file in files):
-                group = groups[task, run.setup.trained_on]
-                if run not in group.values():
-                    group.setdefault(row, run)
+                groups[task, run.setup.trained_on].setdefault(row, run)
     if not groups:
         blind = all(run.setup.settings.from_state for run in study.runs)
         return {}, f"Skipped: no run has {'a camera' if blind else 'its checkpoint'}."
     (task, trained), group = max(sorted(groups.items()), key=lambda item: len(item[1]))
-    rows = sorted(group, key=lambda row: -fmean(y[-1] for _, y in group[row].curves.values()))
+    rows = sorted(
+        group, key=lambda row: -fmean(e.returns[-1] for e in group[row].evaluations.values())
+    )
     note = f"On {task}, trained on {trained}: the lowest seed of each row, with no adaptation."
+    if study.at:
+        note += f" These are their last checkpoints, and not those at {study.at:,} frames."
     if len(rows) > request.most:
         note += f" Of {len(rows)} rows, these {request.most} are the baseline and the best."
-        baseline = baseline if baseline and baseline in group else next(iter(group))
+        baseline = study.baseline if study.baseline in group else next(iter(group))
         kept = [baseline, *(row for row in rows if row != baseline)][: request.most]
         rows = [row for row in rows if row in kept]
     return {row: group[row] for row in rows}, note

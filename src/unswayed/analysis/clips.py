@@ -18,10 +18,11 @@ class Reel(NamedTuple):
 
 def reels_of(study: Study) -> tuple[list[Reel], str]:
     """Returns the clips of the lowest seed of each row and task, as many as fit, and a note."""
-    chosen = {}
+    chosen, tested = {}, {block.tested for block in study.blocks}
     for row, runs in study.rows.items():
         for run in sorted(runs, key=lambda run: run.seed):
-            files = {label: run.folder.clip(name) for name, label in run.setup.labels.items()}
+            labels = {name: label for name, label in run.setup.labels.items() if label in tested}
+            files = {label: run.folder.clip(name) for name, label in labels.items()}
             key = run.setup.task, row
             if key not in chosen and (files := {n: f for n, f in files.items() if f.is_file()}):
                 chosen[key] = run, files

@@ -1,14 +1,13 @@
 """The sections of a report that look inside agents: latents, and the pixels that matter."""
 
 from itertools import product
-from textwrap import fill
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.lines import Line2D
 from sklearn.manifold import TSNE
 
-from unswayed.analysis.figures import Picture, legend, panels, picture
+from unswayed.analysis.figures import COLUMN, Picture, legend, panels, picture
 from unswayed.analysis.inspection import Inspection
 from unswayed.analysis.latent_distance import Distance
 from unswayed.analysis.marks import footnote
@@ -41,20 +40,20 @@ def distance_table(found: Inspection) -> tuple[Table, str]:
 
 
 def tsne_figure(found: Inspection) -> Picture:
-    figure, grid = panels(len(found.latents), 3, (3.3, 3.2), below=0.3)
-    for axes, (row, latents) in zip(grid, found.latents.items(), strict=True):
+    figure, grid = panels(list(found.latents), 2 if len(found.latents) < 7 else 3, aspect=0.9)
+    for axes, latents in zip(grid, found.latents.values(), strict=True):
         points = _embedded(latents)
         colours = colormaps["turbo"](np.linspace(0.05, 0.95, len(points)))
         for state, colour in zip(points, colours, strict=True):
-            axes.plot(*state.T, color=colour, linewidth=0.6, alpha=0.5)
+            axes.plot(*state.T, color=colour, linewidth=0.5, alpha=0.5)
         for scenery, marker in zip(points.swapaxes(0, 1), MARKERS, strict=False):
             axes.scatter(
-                *scenery.T, 22, colours, marker=marker, edgecolors="white", linewidths=0.4, zorder=3
+                *scenery.T, 11, colours, marker=marker, edgecolors="white", linewidths=0.3, zorder=3
             )
-        axes.set(title=fill(row, 42), xticks=[], yticks=[])
+        axes.set(xticks=[], yticks=[])
         axes.spines[:].set(visible=True, color="0.8")
-    handles = [Line2D([], [], marker=marker, color="0.4", linewidth=0) for marker in MARKERS]
-    legend(figure, handles[: len(found.alike)], found.alike, len(found.alike))
+    handles = [Line2D([], [], marker=marker, color="0.4", lw=0, markersize=4) for marker in MARKERS]
+    legend(figure, handles[: len(found.alike)], found.alike)
     note = (
         "As in the SPD paper's figure 3. A colour is a state, and a line joins its sceneries. "
         "Where an encoder ignores the scenery, the lines are short."
@@ -63,19 +62,18 @@ def tsne_figure(found: Inspection) -> Picture:
 
 
 def maps_figure(found: Inspection) -> Picture:
-    """Draws the action maps with a column for each agent, or a line if that is too wide."""
+    """Draws each condition's picture, and under it the map of each agent."""
     pictures = {name: states.picture for name, states in found.states.items()}
     height, width = next(iter(pictures.values())).shape[:2]
-    wide, rows = width > 1.5 * height, [None, *found.maps]
-    if wide or len(rows) > 7:
-        columns, pairs = len(pictures), list(product(rows, pictures))
+    rows = [None, *found.maps]
+    if width > 2.5 * height:  # A panorama needs the column to itself.
+        columns, pairs = 1, [(row, name) for name, row in product(pictures, rows)]
     else:
-        columns, pairs = len(rows), [(row, name) for name, row in product(pictures, rows)]
-    across = min(11.5 / columns, 5 if wide else 2.2)
-    figure, grid = panels(len(pairs), columns, (across, across * height / width + 0.6), below=0)
+        columns, pairs = len(pictures) if len(pictures) > 1 else 3, [*product(rows, pictures)]
+    titles = [name if row is None else row for row, name in pairs]
+    figure, grid = panels(titles, columns, aspect=height / width + 0.16 * columns / COLUMN)
     for axes, (row, name) in zip(grid, pairs, strict=True):
         axes.set(xticks=[], yticks=[], frame_on=False)
-        axes.set_title(fill(name if row is None else row, int(14 * across)), size=8)
         if row is None:
             axes.imshow(pictures[name], interpolation="none")
             continue
@@ -84,7 +82,7 @@ def maps_figure(found: Inspection) -> Picture:
         dim = axes.imshow(pictures[name].mean(2), "gray", vmin=0, vmax=330, interpolation="none")
         glow = colormaps["autumn"](share, alpha=0.85 * share)
         axes.imshow(glow, extent=dim.get_extent(), interpolation="bicubic")
-        axes.set_xlabel(f"at most {moved.max():.2g}", size=8, color="0.35")
+        axes.set_xlabel(f"at most {moved.max():.2g}", color="0.35", labelpad=2)
     note = (
         "Each patch of the first camera is blurred in turn, in all the frames of the stack. Yellow "
         "is where that moves the action most, and the number says how far. Actions run from -1 to "

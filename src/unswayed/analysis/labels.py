@@ -1,66 +1,82 @@
-"""Sorts runs into the rows of a table, and names each row by what sets it apart.
+"""Sorts runs into rows, each run into one, and labels the rows.
 
-A row is a preset, a learner, a method, what training used, and some changes to that preset. Presets
-differ between tasks, so it is the changes, and not the resolved settings, that mean the same on
-every task.
+A row's label is the name of its runs, or their method if they have none. Where that would pool runs
+of one task that differ, the label goes on to say how. It gives changes to the preset, and not
+resolved settings, since presets differ between tasks.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from unswayed.analysis.condition_labels import telling_end
-from unswayed.analysis.marks import mark
+from unswayed.analysis.marks import ADAPTED_MARK, mark
 from unswayed.analysis.records import Record, setups_of
-from unswayed.analysis.setups import DISTILLED, Setup
+from unswayed.analysis.setups import DISTILLED, Setup, free_keys
 from unswayed.settings.fields import Settings
 from unswayed.settings.section import Only
 
 Changes = frozenset[tuple[str, Any]]
 
 
-class Row(NamedTuple):
-    preset: str
-    learner: str
+class Label(NamedTuple):
+    name: str
+    """The part that a user may change."""
+    marks: str
+
+    def __str__(self) -> str:
+        return self.name + self.marks
+
+
+class Recipe(NamedTuple):
+    """How a row's runs were trained. A part is empty if their name says enough."""
+
     method: str
-    kind: str
-    used: tuple[str, ...]
+    learner: str
+    preset: str
+    marks: str
     changes: Changes
 
 
-def label_runs(records: Sequence[Record]) -> dict[str, list[Record]]:
-    """Returns the runs of each row, by label.
+Rows = dict[Label, list[Record]]
 
-    A change may be what one task's preset has anyway. That task's unchanged runs are then in both
-    rows, so that both rows have every task.
+
+def label_runs(records: Sequence[Record]) -> Rows:
+    """Returns the runs of each row.
+
+    Marked rows come last. Shorter budgets come first, and within each the learner with no method.
     """
-    setups = setups_of(records)
-    telling = _telling(setups)
-    changes = {s: frozenset(c for c in s.changes().items() if c[0] in telling) for s in setups}
-    alike: dict[tuple[Row, str], list[Record]] = defaultdict(list)
-    for record in records:
-        setup, s = record.setup, record.setup.settings
-        row = Row(s.preset, s.learner, s.method, setup.kind, record.used, changes[setup])
-        alike[row, setup.task].append(record)
-    members = {
-        row: {
-            (own, env)
-            for (own, env), runs in alike.items()
-            if own.changes <= row.changes
-            and own[:-1] == row[:-1]
-            and all(runs[0].setup.values.get(key) == value for key, value in row.changes)
-        }
-        for row in {row for row, _ in alike}
-    }
-    # Such runs need no row of their own, unless it is the plain method's.
-    absorbed = {own for held in members.values() for own, _ in held if members[own] < held}
-    rows = [row for row in members if not row.changes or row not in absorbed]
-    labels = _labels(rows, setups)
-    labelled: dict[str, list[Record]] = defaultdict(list)
-    for row in sorted(rows, key=lambda r: (bool(r.used), r.method != "none", _natural(labels[r]))):
-        labelled[labels[row]] += (run for member in members[row] for run in alike[member])
-    return {label: sorted(runs, key=lambda run: run.name) for label, runs in labelled.items()}
+    by_name: dict[str | None, list[Record]] = defaultdict(list)
+    for run in records:
+        by_name[run.setup.settings.name].append(run)
+    rows: Rows = {}
+    for name in sorted(by_name, key=lambda name: (name is None, name)):
+        for label, runs in _rows(name, by_name[name]):
+            # One run's name may be what another is labelled by default.
+            while label in rows and not _alike(rows[label], runs):
+                label = label._replace(name=f"{label.name} ({name or 'unnamed'})")
+            rows.setdefault(label, []).extend(runs)
+
+    budgets: dict[tuple[Any, ...], set[int]] = defaultdict(set)
+    for run in records:
+        budgets[run.setup.place, run.used].add(run.frames)
+
+    def order(label: Label) -> tuple[Any, ...]:
+        first = rows[label][0]
+        shorter = min(sorted(budgets[r.setup.place, r.used]).index(r.frames) for r in rows[label])
+        has_method = first.setup.settings.method != "none"
+        return bool(first.used), shorter, has_method, _natural(label.name)
+
+    return {label: rows[label] for label in sorted(rows, key=order)}
+
+
+def method_of(setup: Setup, methods: Iterable[str] = ()) -> str:
+    """Returns the method as a label gives it. One's own is told from the other `methods`."""
+    s, is_student = setup.settings, setup.kind == DISTILLED
+    if s.method == "none":
+        return DISTILLED if is_student else s.learner
+    return f"{DISTILLED} with " * is_student + shown(s.method, methods)
 
 
 def shown(value: Any, others: Iterable[str] = ()) -> str:
@@ -72,45 +88,117 @@ def shown(value: Any, others: Iterable[str] = ()) -> str:
     return telling_end(str(value), others)
 
 
-def _telling(setups: Sequence[Setup]) -> set[str]:
-    """Returns the settings in which two runs of one task, preset and kind differ."""
-    # Only some runs have a given key of a free-form group, such as `options`.
-    free = {name for name, field in Settings.model_fields.items() if field.default == {}}
-    absent = {key: None for each in setups for key in each.values if key.partition(".")[0] in free}
-    values: dict[tuple[str, ...], set[Any]] = defaultdict(set)
-    for setup in setups:
-        task = setup.task, setup.trained_on, setup.settings.preset, setup.kind
-        for key, value in (absent | setup.values).items():
-            values[key, *task].add(value)
-    return {key for (key, *_), seen in values.items() if len(seen) > 1}
-
-
-def _labels(rows: Sequence[Row], setups: Sequence[Setup]) -> dict[Row, str]:
-    learners = _contested([each for each in setups if each.kind != DISTILLED], "learner")
-    presets = _contested(setups, "preset")
-    methods, paths = {row.method for row in rows}, defaultdict(set)
-    for key, value in (change for row in rows for change in row.changes):
+def _rows(name: str | None, runs: Sequence[Record]) -> Iterator[tuple[Label, list[Record]]]:
+    """Yields the rows of the runs that have this name."""
+    recipes = _recipes(setups_of(runs), is_named=name is not None)
+    rows: dict[Recipe, list[Record]] = defaultdict(list)
+    for run in runs:
+        marks = mark(run.used, run.setup.kind == DISTILLED) + ADAPTED_MARK * run.adapted
+        rows[recipes[run.setup]._replace(marks=marks)].append(run)
+    _fill_gaps(rows)
+    paths = defaultdict(set)
+    for key, value in (change for recipe in rows for change in recipe.changes):
         if isinstance(value, str) and "/" in value:
             paths[key].add(value)
     paths["teacher"].add("teacher")  # Every student has such a folder, so its parent is shown too.
-
-    def label(row: Row) -> str:
-        method, is_student = shown(row.method, methods), row.kind == DISTILLED
-        if row.method == "none":
-            parts = [DISTILLED if is_student else row.learner]
-        elif is_student:
-            parts = [f"{DISTILLED} with {method}"]
-        else:
-            parts = [f"{method} on {row.learner}" if row.learner in learners else method]
-        own_group = _group_of(row.method)
-        parts += [row.preset] if row.preset in presets else []
-        for key, value in sorted(row.changes, key=lambda change: change[0]):
-            short = key.removeprefix(f"{own_group}.")
+    for recipe, own in rows.items():
+        parts = [name, " on ".join(filter(None, (recipe.method, recipe.learner))), recipe.preset]
+        group = _group_of(own[0].setup.settings.method)
+        for key, value in sorted(recipe.changes, key=lambda change: change[0]):
+            short = key.removeprefix(f"{group}.")
             short = key if short in Settings.model_fields else short
             parts.append(f"{short}={shown(value, paths[key])}")
-        return ", ".join(parts) + mark(row.used, is_student)
+        for budget, alike in _by_budget(own).items():
+            yield Label(", ".join(filter(None, (*parts, budget))), recipe.marks), alike
 
-    return {row: label(row) for row in rows}
+
+def _recipes(setups: Sequence[Setup], is_named: bool) -> dict[Setup, Recipe]:
+    own_methods = {each.settings.method for each in setups}
+    methods = {each: method_of(each, own_methods) for each in setups}
+    # A plain learner's label names it already, and a student has no learner.
+    learners = {each: each.settings.learner for each in setups if each.kind != DISTILLED}
+    presets = {each: each.settings.preset for each in setups}
+    said_learners = _contested(learners) - {Settings.model_fields["learner"].default}
+    said_presets = _contested(presets) - {Settings.model_fields["preset"].default}
+    says_method, telling = not is_named or _contested(methods), _telling(setups)
+
+    def recipe(setup: Setup) -> Recipe:
+        method, learner = methods[setup] if says_method else "", learners.get(setup, "")
+        return Recipe(
+            method,
+            learner if learner in said_learners and learner != method else "",
+            presets[setup] if presets[setup] in said_presets else "",
+            "",
+            frozenset(change for change in setup.changes().items() if change[0] in telling),
+        )
+
+    return {setup: recipe(setup) for setup in setups}
+
+
+def _contested(values: Mapping[Setup, str]) -> set[str]:
+    """Returns those of the values that share a task with another."""
+    on_task: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for setup, value in values.items():
+        on_task[setup.place].add(value)
+    return {value for shared in on_task.values() if len(shared) > 1 for value in shared}
+
+
+def _telling(setups: Sequence[Setup]) -> set[str]:
+    """Returns the settings in which two runs of one task, preset and kind differ."""
+    absent = free_keys(setups)
+    values: dict[tuple[str, ...], set[Any]] = defaultdict(set)
+    for setup in setups:
+        for key, value in (absent | setup.values).items():
+            values[key, *setup.place, setup.settings.preset, setup.kind].add(value)
+    return {key for (key, *_), seen in values.items() if len(seen) > 1}
+
+
+def _fill_gaps(rows: dict[Recipe, list[Record]]) -> None:
+    """Dissolves each row whose runs can all supply a task that another row lacks.
+
+    Take a sweep of n_step=1 and n_step=3 on two tasks, whose presets have one of these each. It
+    must give those two rows, and not a third for the runs that changed nothing.
+    """
+
+    def fits(setup: Setup, own: Recipe, other: Recipe) -> bool:
+        return (
+            own[:-1] == other[:-1]
+            and own.changes < other.changes
+            and all(setup.values.get(key) == value for key, value in other.changes)
+            and all(run.setup.place != setup.place for run in rows[other])
+        )
+
+    for own in (recipes := sorted(rows, key=lambda recipe: len(recipe.changes))):
+        homes = {
+            setup: next((each for each in recipes if fits(setup, own, each)), None)
+            for setup in setups_of(rows[own])
+        }
+        if all(homes.values()):
+            for run in rows.pop(own):
+                rows[homes[run.setup] or own].append(run)
+
+
+def _by_budget(runs: Sequence[Record]) -> dict[str, list[Record]]:
+    """Splits a row that has several budgets on one task. A key is what its label then adds."""
+    said = _contested({run.setup: str(run.frames) for run in runs})
+    parts = defaultdict(list)
+    for run in runs:
+        parts[f"frames={run.frames}" if str(run.frames) in said else ""].append(run)
+    return parts
+
+
+def _alike(ours: Sequence[Record], theirs: Sequence[Record]) -> bool:
+    """Whether two rows may be one: on each task that they share, they were trained in one way."""
+
+    def ways(runs: Sequence[Record]) -> dict[tuple[str, str], tuple[Any, ...]]:
+        found = {}
+        for run in runs:
+            setup, s = run.setup, run.setup.settings
+            found[setup.place] = s.method, s.learner, s.preset, run.frames, setup.values
+        return found
+
+    known = ways(ours)
+    return all(known.get(place, way) == way for place, way in ways(theirs).items())
 
 
 def _group_of(method: str) -> str:
@@ -120,15 +208,6 @@ def _group_of(method: str) -> str:
         if any(mark.setting == "method" and method in mark.patterns for mark in marks):
             return name
     return "options"
-
-
-def _contested(setups: Sequence[Setup], key: str) -> set[str]:
-    """Returns the values of a setting that share a table with another, except for the default."""
-    values: dict[str, set[str]] = defaultdict(set)
-    for setup in setups:
-        values[setup.trained_on].add(getattr(setup.settings, key))
-    contested = {value for shared in values.values() if len(shared) > 1 for value in shared}
-    return contested - {Settings.model_fields[key].default}
 
 
 def _natural(label: str) -> list[Any]:

@@ -7,6 +7,7 @@ from unswayed.runs.folder import Status
 from unswayed.settings.fields import Settings
 
 KINDS = ("state", "masks", "teacher")
+ADAPTED_MARK = " (adapted)"
 NOTE = (
     " Brackets mark training that used the simulator's state, masks or a teacher, which the "
     "papers' methods do not."

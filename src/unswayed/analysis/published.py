@@ -6,6 +6,7 @@ from importlib.resources import files
 from math import nan
 from typing import Any, NamedTuple
 
+from unswayed.analysis.measures import plus_minus
 from unswayed.analysis.setups import preset_values
 from unswayed.analysis.study import Block, Score
 from unswayed.scenery.backgrounds import BUILT_IN
@@ -22,11 +23,17 @@ PROCGEN_SOURCE = (
 
 class Published(NamedTuple):
     task: str
+    tested: str
+    """What the paper tested on."""
     method: str
     mean: float
     deviation: float
     frames: int
     source: str
+
+    @property
+    def text(self) -> str:
+        return plus_minus(self.mean, self.deviation, 1)
 
 
 @cache
@@ -35,48 +42,57 @@ def figures() -> dict[str, Any]:
 
 
 def published_beside(block: Block) -> list[Published]:
+    """Returns the figures for each of a block's tasks. The newest method of each comes last."""
     found = []
     for task, score in block.examples().items():
-        if scores := _spd_scores(task, score):
+        env = score.run.setup.settings.env
+        if scores := _spd_scores(env, score):
             methods, source = figures()["spd"]["methods"], SPD_SOURCE
-        elif (game := _procgen_game(task)) and score.logged in ("test", "full"):
+            tested = _spd_kinds(score)[score.logged]
+        elif (game := _procgen_game(env)) and score.logged in ("test", "full"):
             scores = [(mean, nan) for mean in game["test"]]
             methods, source = figures()["procgen"]["methods"], PROCGEN_SOURCE
+            tested = "test levels"
         else:
             continue
-        frames = preset_values("paper", task, "none", "sac", "conv")["frames"]
+        frames = preset_values("paper", env, "none", "sac", "conv")["frames"]
         found += [
-            Published(task, method, mean, deviation, frames, source)
+            Published(task, tested, method, mean, deviation, frames, source)
             for method, (mean, deviation) in zip(methods, scores, strict=True)
         ]
     return found
 
 
-def known_range(task: str) -> tuple[float, float, str] | None:
+def known_range(env: str) -> tuple[float, float, str] | None:
     """Returns the returns that count as 0 and as 1, and their source, if the task has any."""
-    if game := _procgen_game(task):
+    if game := _procgen_game(env):
         low, high = game["range"]
         return low, high, "Procgen's constants"
     # lqr's returns are not bounded as the others' are.
-    if task == "demo/chase" or (task.startswith("dmc/") and not task.startswith("dmc/lqr")):
+    if env == "demo/chase" or (env.startswith("dmc/") and not env.startswith("dmc/lqr")):
         return 0, 1000, "the task's bounds"
     return None
 
 
-def _procgen_game(task: str) -> dict[str, Any]:
-    suite, _, game = task.partition("/")
+def _procgen_game(env: str) -> dict[str, Any]:
+    suite, _, game = env.partition("/")
     return figures()["procgen"]["games"].get(game, {}) if suite == "procgen" else {}
 
 
-def _spd_scores(task: str, score: Score) -> list[Any]:
-    kinds = {
+def _spd_kinds(score: Score) -> dict[str, str]:
+    """Returns which of the paper's kinds of background each condition of a run is, if any."""
+    return {
         name: name.removesuffix("-grey") if background.source in BUILT_IN else "video"
         for name, background in score.run.setup.backgrounds.items()
         if not background.changes
     }
+
+
+def _spd_scores(env: str, score: Score) -> list[Any]:
+    kinds = _spd_kinds(score)
     seen = next(iter(score.run.setup.conditions))
     trained, tested = kinds.get(seen), kinds.get(score.logged)
-    if not task.startswith("dmc/") or (trained == tested and seen != score.logged):
+    if not env.startswith("dmc/") or (trained == tested and seen != score.logged):
         return []
     table = figures()["spd"]["trained"].get(trained, {}).get("tested", {}).get(tested, {})
-    return table.get(task.removeprefix("dmc/"), [])
+    return table.get(env.removeprefix("dmc/"), [])

@@ -8,34 +8,38 @@ from math import isfinite
 from pathlib import Path
 
 from unswayed.analysis.condition_labels import label_conditions
-from unswayed.analysis.curves import Curve, evaluation_curves
+from unswayed.analysis.curves import Evaluations, read_evaluations
 from unswayed.analysis.marks import used_by
 from unswayed.analysis.setups import Setup
 from unswayed.errors import UnswayedError
+from unswayed.intervals import SuccessRate
 from unswayed.runs.folder import RunFolder
 
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """A finished run."""
+    """A run that counts."""
 
     name: str
     """Its path from the folder that all the runs share."""
     folder: RunFolder
     setup: Setup
     seed: int
-    curves: dict[str, Curve]
-    """By condition as logged: the mean return of each evaluation."""
+    frames: int
+    """Its budget, or the frame at which it was read."""
+    evaluations: dict[str, Evaluations]
+    """By condition as logged. That of training comes first."""
     adapted: bool
     seen_before: frozenset[str]
     """The test conditions, as logged, that a run it started from was trained on."""
     used: tuple[str, ...]
     """What its training had beyond pixels and reward."""
     teacher_return: float | None
+    teacher_success: SuccessRate | None
 
 
-def read_runs(given: Sequence[Path]) -> tuple[list[Record], dict[str, str]]:
-    """Returns the finished runs in and below these folders, and why each other one is left out."""
+def read_runs(given: Sequence[Path], at: int | None) -> tuple[list[Record], dict[str, str]]:
+    """Returns the runs in and below these folders that count, and why each other one does not."""
     roots = [Path(os.path.abspath(path.expanduser())) for path in given]
     if not roots:
         raise UnswayedError("name at least one run folder, or a folder above some")
@@ -52,12 +56,13 @@ def read_runs(given: Sequence[Path]) -> tuple[list[Record], dict[str, str]]:
     for folder in sorted(found.values()):
         name = Path(os.path.relpath(folder, top)).as_posix() if folder != top else top.name
         try:
-            records.append(_read(name, RunFolder(folder), setups))
+            records.append(_read(name, RunFolder(folder), at, setups))
         except UnswayedError as reason:
             left_out[name] = str(reason)
     if not records:
         reasons = "; ".join(f"{name}: {why}" for name, why in list(left_out.items())[:5])
-        raise UnswayedError(f"no run is finished and evaluated ({reasons})")
+        wanted = f"was evaluated at {at:,} frames" if at else "is finished and evaluated"
+        raise UnswayedError(f"no run {wanted} ({reasons})")
     label_conditions(setups_of(records))
     return records, left_out
 
@@ -97,7 +102,7 @@ def _expected(file: Path) -> list[str]:
     return names
 
 
-def _read(name: str, folder: RunFolder, setups: dict[str, Setup]) -> Record:
+def _read(name: str, folder: RunFolder, at: int | None, setups: dict[str, Setup]) -> Record:
     """Raises with the reason if the run does not count. `setups` is a cache, which it adds to."""
     if not (config := folder.config()):
         if folder.config_file.exists():
@@ -111,8 +116,9 @@ def _read(name: str, folder: RunFolder, setups: dict[str, Setup]) -> Record:
     except UnswayedError as error:
         raise UnswayedError(f"unreadable: its settings are not a run's: {error}") from None
     status = folder.status(config)
-    curves, adapted = evaluation_curves(folder, setup, status)
+    evaluations, adapted = read_evaluations(folder, setup, status, at)
     before = frozenset(c for c, seen in (status.exposure or {}).items() if seen == "seen before")
     used, taught = used_by(config.settings, status), status.teacher_return
     taught = taught if taught is not None and isfinite(taught) else None
-    return Record(name, folder, setup, config.settings.seed, curves, adapted, before, used, taught)
+    about = name, folder, setup, config.settings.seed, at or config.settings.frames
+    return Record(*about, evaluations, adapted, before, used, taught, status.teacher_success)

@@ -1,6 +1,7 @@
 """What a report needs to know about a run's settings, worked out once for all of its seeds."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -25,7 +26,8 @@ class Setup:
     """The settings of runs that differ only in their seed. Making it opens no env and no footage.
 
     Attributes:
-        task: The env's id, without the folders that depend on the machine.
+        task: What the report calls the env. Unless it is renamed, that is the env's id without
+            the folders that depend on the machine.
         kind: `DISTILLED`, `FROM_STATE`, or empty for a run that learns from pixels and reward.
         conditions: Each condition by its name in eval.csv. That of training comes first.
         backgrounds: The background of each condition that has one, by the same names.
@@ -48,6 +50,7 @@ class Setup:
         idle = idle_settings(s, read_by_envs(s))
         shared = {*Settings.names(Role.PROTOCOL), *family.protocol}
         self.protocol = {n: None if n in idle else getattr(s, n) for n in sorted(shared)}
+        del self.protocol["frames"]  # Budgets may differ, since the tables show them.
         # A preset asks only whether a teacher reads the state.
         teacher = s.teacher and ("state" if s.dagger.state else "pixels")
         self._usual = preset_values(s.preset, s.env, s.method, s.learner, s.encoder.kind, teacher)
@@ -68,9 +71,20 @@ class Setup:
         """The label of the condition of training."""
         return next(iter(self.labels.values()))
 
+    @property
+    def place(self) -> tuple[str, str]:
+        """The task and the condition of training. Runs are compared only if they share these."""
+        return self.task, self.trained_on
+
     def changes(self) -> dict[str, Any]:
         """Returns those of its `values` that differ from its preset's."""
         return {key: value for key, value in self.values.items() if value != self._usual.get(key)}
+
+
+def free_keys(setups: Sequence[Setup]) -> dict[str, None]:
+    """Returns the keys that these have in groups such as `options`, with the value of one unset."""
+    free = {name for name, field in Settings.model_fields.items() if field.default == {}}
+    return {key: None for each in setups for key in each.values if key.partition(".")[0] in free}
 
 
 def portable(env: str) -> str:
