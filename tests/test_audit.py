@@ -138,6 +138,18 @@ def test_its_last_line_is_a_command_that_hardens_the_policy(tmp_path, monkeypatc
     assert again.conditions["dark-3"].exposure == "seen"
 
 
+def test_the_command_shows_a_foreign_teacher_the_frames_that_it_was_audited_on():
+    def weigh(frames):
+        return np.full(2, frames.mean() / 255)
+
+    found = unswayed.audit(
+        weigh, "demo/chase", episodes=2, only=["dark"], eval_steps=5, scenery="none"
+    )
+    line = found.hardening.replace("out='runs/hardened'", "frames=1, eval_steps=5")
+    student = eval(line, {"unswayed": unswayed, "policy": weigh})
+    assert student.evaluate_teacher(2).returns == found.clean.played.evaluation.returns
+
+
 def test_a_student_is_hardened_by_its_own_teacher_from_where_it_is(tmp_path):
     short = {"dagger": {"teacher_frames": 40}, "frames": 30}
     tiny_agent("probes:Simulated", teacher="state", out=tmp_path, **short).learn()

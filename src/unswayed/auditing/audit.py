@@ -109,7 +109,7 @@ def run_audit(
         by_trial = dict(progress(played, len(trials)))
         scores = _scores(agent, {trial: by_trial[trial] for trial in trials}, clean)
         found = Audit(subject.name, condition.env, scores, agent.used)
-        command = hardening(subject, agent, found.broken.values(), family.scenery_kind)
+        command = hardening(subject, agent, found.broken.values(), family)
     found = replace(found, hardening=command)
     if out:
         write_page(out, found)

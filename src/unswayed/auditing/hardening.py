@@ -7,20 +7,21 @@ from typing import Any
 
 from unswayed.auditing.results import Score
 from unswayed.auditing.subject import Subject
+from unswayed.envs.conditions import Conditions
+from unswayed.envs.families import settings_for
+from unswayed.envs.family import Family
 from unswayed.nn.corruptions import CORRUPTIONS
 from unswayed.runs.folder import RunFolder
 from unswayed.settings.fields import nested
 from unswayed.training.evaluable import Evaluable
 from unswayed.training.foreign_agent import ForeignAgent
+from unswayed.training.teacher_settings import DYNAMICS, PICTURES
 
 OUT = "runs/hardened"
 
 
-def hardening(subject: Subject, agent: Evaluable, broken: Iterable[Score], scenery: str) -> str:
-    """Returns a command line, or a line of Python if the policy or its env is an object.
-
-    `scenery` is the name of the setting that chose the clean one.
-    """
+def hardening(subject: Subject, agent: Evaluable, broken: Iterable[Score], family: Family) -> str:
+    """Returns a command line, or a line of Python if the policy or its env is an object."""
     kinds = {score.trial.corruption.kind for score in broken if score.trial.corruption}
     named: dict[str, Any] = {"teacher": subject.path, "env": subject.env}
     if subject.is_ours:
@@ -29,20 +30,30 @@ def hardening(subject: Subject, agent: Evaluable, broken: Iterable[Score], scene
         if subject.path and (first := RunFolder(Path(subject.path)).teacher).is_dir():
             # The teacher from state is the better one, and the student need not start anew.
             named |= {"teacher": str(first), "start_from": subject.path}
-    elif subject.env is None:
-        named["env"] = agent.settings.env
-    named |= {scenery: next(iter(subject.scenery.values()), None), **subject.settings}
-    if isinstance(agent, ForeignAgent):
-        named |= {"action_repeat": agent.settings.action_repeat}
-        named |= {"dagger.state": False} if agent.policy.sees_our_frames else {}
-    named |= {"dagger.corrupt": [kind for kind in CORRUPTIONS if kind in kinds] or None}
-    named = {name: value for name, value in named.items() if value is not None} | {"out": OUT}
+        named |= subject.settings
+    named = {name: value for name, value in named.items() if value is not None}
+    named |= _as_audited(agent) if isinstance(agent, ForeignAgent) else {}
+    for clean in subject.scenery.values():
+        named |= family.training_on(clean)
+    named |= {"dagger.corrupt": [kind for kind in CORRUPTIONS if kind in kinds]} if kinds else {}
+    named |= {"out": OUT}
     if subject.path and isinstance(subject.env, str | None):
         return shlex.join(["unswayed", "distill", *_flags(named)])
     code = {name: repr(value) for name, value in nested(named).items()}
     code |= {} if subject.path else {"teacher": "policy"}
     code |= {} if isinstance(subject.env, str | None) else {"env": "env"}
     return f"unswayed.Agent({', '.join(f'{n}={value}' for n, value in code.items())}).learn()"
+
+
+def _as_audited(agent: ForeignAgent) -> dict[str, Any]:
+    """Returns the settings under which a student's env shows its teacher what the audit did."""
+    s = agent.settings
+    usual = Conditions(settings_for({"env": s.env, "teacher": agent.policy.name})).settings
+    names = {name for name in DYNAMICS | PICTURES | {"carla"} if not name.startswith("test_")}
+    ours, theirs = (each.model_dump(include=names) for each in (s, usual))
+    differing = {name: value for name, value in ours.items() if value != theirs[name]}
+    state = {"dagger.state": False} if agent.policy.sees_our_frames else {}
+    return {"env": s.env} | differing | state
 
 
 def _flags(named: Mapping[str, Any]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from unswayed.settings.section import Role
 from unswayed.training.foreign_agent import ForeignAgent
 from unswayed.training.teacher_settings import DYNAMICS, is_ours
 
-OF_THE_ENV = {"render_size", "frame_stack", "grey_footage", "eval_envs", "eval_steps", "seed"}
+OF_THE_ENV = {"render_size", "grey_footage", "eval_envs", "eval_steps", "seed"}
 OF_THE_ENV |= DYNAMICS | Settings.names(Role.INPUT) | {"train_levels", "carla"}
 """The settings that say how someone else's policy meets its env."""
 

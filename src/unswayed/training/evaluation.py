@@ -167,7 +167,7 @@ class Evaluator:
                 break
             each_step()
             for env, clip in enumerate(clips):
-                if running[env] and len(clip) < CLIP_STEPS:
+                if running[env] and sum(map(len, clips[: env + 1])) < CLIP_STEPS:
                     clip.append(_all_cameras(stepper, env))
             actions[running] = player.act(stepper.observation, np.flatnonzero(running))
             step = stepper.advance(actions)
@@ -189,5 +189,7 @@ def _all_cameras(stepper: Stepper, env: int) -> np.ndarray:
     """Returns one env's cameras side by side."""
     spec = stepper.spec
     pictures = [spec.picture(stepper.raw, env, MOST_CLIP_HEIGHT, name) for name in spec.cameras]
+    if len(pictures) == 1:
+        return pictures[0]
     height = max(map(len, pictures))
     return np.hstack([np.pad(p, ((0, height - len(p)), (0, 0), (0, 0))) for p in pictures])
