@@ -100,9 +100,9 @@ def test_each_camera_is_changed_alone_and_success_is_counted():
     found = unswayed.audit(read_the_wrist, TwoCameras, only=["dark"], episodes=4)
     assert set(found.broken) == {"dark-1", "dark-2", "dark-3", "dark-3@wrist"}
     front, wrist = (found.conditions[f"dark-3@{name}"] for name in ("front", "wrist"))
-    assert front.success.value == 1
-    assert wrist.success == (0, pytest.approx((0, 0.49), abs=0.001))
-    assert "0% (0% to 49%)" in str(found)
+    assert front.success.rate == 1
+    assert (wrist.success.rate, wrist.success.high) == (0, pytest.approx(0.49, abs=0.001))
+    assert "0% (0-49%)" in str(found)
 
 
 def test_intervals_are_students():
@@ -163,7 +163,7 @@ def test_a_student_is_hardened_by_its_own_teacher_from_where_it_is(tmp_path):
 
 def test_eval_scores_someone_elses_policy(capsys):
     scored = as_json(capsys, "eval", "test_audit:read_the_wrist", "--env", "test_audit:TwoCameras")
-    assert (scored["mean_return"], scored["success_rate"]) == (10, 1)
+    assert (scored["mean_return"], scored["success"]) == (10, 1)
 
 
 class Page(HTMLParser):

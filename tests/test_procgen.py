@@ -1,4 +1,3 @@
-import builtins
 import csv
 import json
 import sys
@@ -131,24 +130,4 @@ def test_train_resume_and_eval(tmp_path, capsys):
 def test_a_missing_extra_gives_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "envpool", None)
     with pytest.raises(UnswayedError, match=r"procgen extra.*run: .*procgen"):
-        unswayed.make("procgen/maze")
-
-
-@pytest.mark.parametrize(
-    ("library", "package"),
-    [
-        ("libQt5Gui.so.5", "libqt5gui5"),
-        ("libGL.so.1", "libgl1"),
-        ("libglib-2.0.so.0", "libglib2.0-0"),
-    ],
-)
-def test_a_missing_system_library_is_named_with_its_package(library, package, monkeypatch):
-    def failing(name, *arguments):
-        if name.startswith("envpool"):
-            raise ImportError("Qt") from ImportError(f"{library}: cannot open shared object file")
-        return original(name, *arguments)
-
-    original = builtins.__import__
-    monkeypatch.setattr(builtins, "__import__", failing)
-    with pytest.raises(UnswayedError, match=rf"{library}.*install {package}$"):
         unswayed.make("procgen/maze")

@@ -1,5 +1,6 @@
 """Errors that a user can act on. The command line prints them without a traceback."""
 
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib import import_module
@@ -37,6 +38,11 @@ def lacking(extra: str, error: Exception) -> str:
     """The message for an import that failed for want of an extra."""
     from unswayed.extras import install_command
 
+    if extra == "carla" and sys.version_info >= (3, 13):
+        return (
+            "the carla extra is needed, and its client has no build past Python 3.12. Install "
+            "unswayed[carla] under that Python. In a clone, set UV_PYTHON=3.12 for uv."
+        )
     return f"the {extra} extra is needed ({error}). To install it, run: {install_command(extra)}"
 
 

@@ -6,11 +6,10 @@ from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from unswayed.errors import UnswayedError
 
-T = TypeVar("T")
 PICKLES = (".zip", ".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".joblib")
 """The endings of files that can run any code as they load. We never open one."""
 
@@ -35,7 +34,7 @@ def name_of(given: Any) -> Any:
     return name
 
 
-def find_class(name: str, base: type[T]) -> type[T]:
+def find_class[T](name: str, base: type[T]) -> type[T]:
     """Takes `module:Class`, also from the current folder, or `path/to/file.py:Class`."""
     try:
         found = _given_directly.get(name) or import_named(name)

@@ -12,7 +12,7 @@ from unswayed.agent import Agent
 from unswayed.auditing.exposure import exposures
 from unswayed.auditing.hardening import hardening
 from unswayed.auditing.page import check_out, write_page
-from unswayed.auditing.results import Audit, Score
+from unswayed.auditing.results import Audit, TrialScore
 from unswayed.auditing.subject import Subject
 from unswayed.auditing.trials import (
     CLEAN,
@@ -116,14 +116,14 @@ def run_audit(
     return found
 
 
-def _scores(agent: Evaluable, played: dict[Trial, Played], clean: Played) -> dict[str, Score]:
+def _scores(agent: Evaluable, played: dict[Trial, Played], clean: Played) -> dict[str, TrialScore]:
     """Returns the clean score, and then the others with the worst first."""
     seen = exposures(agent) if isinstance(agent, Agent) else {}
 
-    def score(trial: Trial, each: Played) -> Score:
+    def score(trial: Trial, each: Played) -> TrialScore:
         kind = trial.corruption and trial.corruption.kind
         exposure = seen.get(kind, "unchecked") if kind else each.evaluation.exposure
-        return Score.of(trial, each, clean, exposure)
+        return TrialScore.of(trial, each, clean, exposure)
 
     changed = sorted(map(score, played, played.values()), key=lambda each: -each.loss.value)
     return {each.trial.name: each for each in (score(CLEAN, clean), *changed)}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from unswayed.auditing.results import Score
+from unswayed.auditing.results import TrialScore
 from unswayed.auditing.subject import Subject
 from unswayed.envs.conditions import Conditions
 from unswayed.envs.families import settings_for
@@ -20,7 +20,9 @@ from unswayed.training.teacher_settings import DYNAMICS, PICTURES
 OUT = "runs/hardened"
 
 
-def hardening(subject: Subject, agent: Evaluable, broken: Iterable[Score], family: Family) -> str:
+def hardening(
+    subject: Subject, agent: Evaluable, broken: Iterable[TrialScore], family: Family
+) -> str:
     """Returns a command line, or a line of Python if the policy or its env is an object."""
     kinds = {score.trial.corruption.kind for score in broken if score.trial.corruption}
     named: dict[str, Any] = {"teacher": subject.path, "env": subject.env}

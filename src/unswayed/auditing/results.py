@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from unswayed.auditing.trials import CLEAN, Played, Trial
-from unswayed.intervals import wilson
+from unswayed.intervals import SuccessRate
 
 NOTABLE = 0.05
 """The share of the clean return, or of the episodes that succeed, whose loss breaks a policy."""
@@ -34,7 +34,7 @@ class Mean(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Score:
+class TrialScore:
     """How a policy did in one condition."""
 
     trial: Trial
@@ -43,21 +43,19 @@ class Score:
     mean_return: Mean
     loss: Mean
     """The clean return less this one, paired by episode."""
-    success: Mean | None
+    success: SuccessRate | None
 
     @classmethod
-    def of(cls, trial: Trial, played: Played, clean: Played, exposure: str) -> "Score":
-        returns, rate = np.array(played.evaluation.returns), None
+    def of(cls, trial: Trial, played: Played, clean: Played, exposure: str) -> "TrialScore":
+        returns = np.array(played.evaluation.returns)
         # An env that reports only its successes may have had none in this condition.
-        if successes := played.evaluation.successes or (
-            clean.evaluation.successes and [False] * len(returns)
-        ):
-            rate = Mean(sum(successes) / len(returns), wilson(sum(successes), len(returns)))
+        failures = clean.evaluation.successes and [False] * len(returns)
+        rate = SuccessRate.of(played.evaluation.successes or failures)
         loss = Mean.of(clean.evaluation.returns - returns)
         return cls(trial, played, exposure, Mean.of(returns), loss, rate)
 
-    def breaks(self, clean: "Score") -> bool:
-        fails = self.success and clean.success and clean.success.value - self.success.value
+    def breaks(self, clean: "TrialScore") -> bool:
+        fails = self.success and clean.success and clean.success.rate - self.success.rate
         return self.loss.value > NOTABLE * abs(clean.mean_return.value) or (fails or 0) > NOTABLE
 
     def to_json(self) -> dict[str, Any]:
@@ -71,11 +69,7 @@ class Score:
             "returns": result.returns,
             "cut": result.cut,
         }
-        if self.success:
-            values |= {
-                "success_rate": self.success.value,
-                "success_interval": self.success.interval,
-            }
+        values |= self.success.columns() if self.success else {}
         return values | (vars(corruption) if corruption else {"scenery": result.condition})
 
 
@@ -91,16 +85,16 @@ class Audit:
 
     policy: str
     env: str
-    conditions: dict[str, Score]
+    conditions: dict[str, TrialScore]
     used: tuple[str, ...]
     hardening: str = ""
 
     @property
-    def clean(self) -> Score:
+    def clean(self) -> TrialScore:
         return self.conditions[CLEAN.name]
 
     @property
-    def broken(self) -> dict[str, Score]:
+    def broken(self) -> dict[str, TrialScore]:
         """The conditions that cost the policy a notable share, worst first."""
         return {name: each for name, each in self.conditions.items() if each.breaks(self.clean)}
 
@@ -119,7 +113,7 @@ class Audit:
             text += f" {cut} episodes had not ended, and were cut."
         return text
 
-    def lines(self, scores: dict[str, Score]) -> list[list[str]]:
+    def lines(self, scores: dict[str, TrialScore]) -> list[list[str]]:
         """Returns a table of these scores, with its header."""
         largest = max(abs(score.mean_return.value) for score in self.conditions.values())
         form = ".0f" if largest >= 100 else ".1f" if largest >= 10 else ".2f"
@@ -127,7 +121,7 @@ class Audit:
         for name, score in scores.items():
             exposure = "seen" if score.exposure.startswith("seen") else ""
             loss = "" if score is self.clean else score.loss.text(f"z{form}")
-            success = score.success.text(".0%") if score.success else ""
+            success = str(score.success or "")
             lines.append([name, exposure, f"{score.mean_return.value:z{form}}", loss, success])
         succeeds = any(score.success for score in self.conditions.values())
         return [line[: 4 + succeeds] for line in lines]

@@ -102,7 +102,7 @@ def extras() -> Iterator[Finding]:
 def procgen() -> Iterator[Finding]:
     game = next(iter(TASKS))
     ProcgenBatch(game, Levels.named("train", game), 1)
-    yield Finding("procgen", "ok", "EnvPool and its Qt load")
+    yield Finding("procgen", "ok", "EnvPool loads")
 
 
 def codecs() -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from unswayed.cli.policy_flags import PolicyFlags, parse
 from unswayed.errors import UnswayedError
-from unswayed.intervals import wilson
+from unswayed.intervals import SuccessRate
 from unswayed.runs.pictures import check_clip_path, write_clip
 
 if TYPE_CHECKING:
@@ -50,9 +50,8 @@ def main(arguments: list[str]) -> None:
 def _as_json(result: "Evaluation") -> dict[str, Any]:
     names = "condition", "exposure", "adapted", "cut", "mean_return", "returns"
     values = {name: getattr(result, name) for name in names}
-    if successes := result.successes:
-        values["success_rate"] = sum(successes) / len(successes)
-        values["success_interval"] = wilson(sum(successes), len(successes))
+    if success := SuccessRate.of(result.successes):
+        values |= success.columns()
     return values | ({"episodes": result.summaries} if result.means else {})
 
 
@@ -62,9 +61,8 @@ def _print(result: "Evaluation", env: str, used: tuple[str, ...]) -> None:
         f"{env} on {result.condition} ({remark}): return {result.mean_return:.1f}, "
         f"deviation {pstdev(result.returns):.1f} over {len(result.returns)} episodes"
     )
-    if successes := result.successes:
-        low, high = wilson(sum(successes), len(successes))
-        print(f"success {sum(successes) / len(successes):.0%} ({low:.0%} to {high:.0%})")
+    if success := SuccessRate.of(result.successes):
+        print(f"success {success}")
     if used:
         print(f"Its training used more than pixels and reward: {', '.join(used)}.")
     if result.cut:

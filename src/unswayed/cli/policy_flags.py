@@ -1,7 +1,7 @@
 """The flags with which `eval` and `audit` name a policy, and where it is to play."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import tyro
 
@@ -47,10 +47,9 @@ class PolicyFlags:
     """Print one JSON object."""
 
 
-Flags = TypeVar("Flags", bound=PolicyFlags)
-
-
-def parse(kind: type[Flags], command: str, arguments: list[str]) -> tuple[Flags, "Subject"]:
+def parse[Flags: PolicyFlags](
+    kind: type[Flags], command: str, arguments: list[str]
+) -> tuple[Flags, "Subject"]:
     prog, about = f"unswayed {command}", f"{kind.__doc__}\n\n{MORE}"
     flags, left = tyro.cli(
         kind, args=arguments, prog=prog, description=about, return_unknown_args=True

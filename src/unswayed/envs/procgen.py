@@ -1,10 +1,6 @@
 """Procgen's 16 games (Cobbe et al., 2020), run by EnvPool, on disjoint sets of levels."""
 
-import ctypes
-import re
-import sys
 from dataclasses import dataclass
-from importlib.metadata import distributions
 from typing import Any, ClassVar, get_args
 
 import numpy as np
@@ -14,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 
 from unswayed.envs.family import Family
 from unswayed.envs.protocol import Envs
-from unswayed.errors import UnswayedError, lacking, unknown
+from unswayed.errors import UnswayedError, need, unknown
 from unswayed.settings.envs import LEVEL_RANGE, ProcgenSettings, UnseenLevels
 
 GAMES = (
@@ -27,12 +23,6 @@ TASKS = {
     for ending, mode in (("", "Easy"), ("-hard", "Hard"))
 }
 SIZE = 64
-DEBIAN_PACKAGES = {
-    "libGL": "libgl1",
-    "libglib-2.0": "libglib2.0-0",
-    "libgthread-2.0": "libglib2.0-0",
-}
-"""For what Qt's wheel needs. Debian's own Qt brings anything else."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +99,7 @@ class ProcgenBatch(Envs):
         self._task, self._levels, self._threads = TASKS[env_id], levels, threads
         frames = spaces.Box(0, 255, (3, SIZE, SIZE), np.uint8)
         super().__init__(count, frames, spaces.Discrete(15), 15, AutoresetMode.NEXT_STEP)
-        self._make, self._pool = _load_envpool(), None
+        self._make, self._pool = need("envpool", "procgen"), None
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
@@ -141,31 +131,3 @@ class ProcgenBatch(Envs):
         if self._pool is None:
             raise ResetNeeded("call reset() before the first step")
         return self._pool
-
-
-def _load_qt() -> None:
-    """Once it is loaded, EnvPool finds it by name. Two copies would clash, so ours comes second."""
-    try:
-        ctypes.CDLL("libQt5Gui.so.5")
-    except OSError:
-        for wheel in distributions(name="pyqt5-qt5"):
-            for part in ("Core", "Gui"):
-                ctypes.CDLL(str(wheel.locate_file(f"PyQt5/Qt5/lib/libQt5{part}.so.5")))
-
-
-def _load_envpool() -> Any:
-    try:
-        if sys.platform == "linux":
-            _load_qt()
-        import envpool
-        from envpool.procgen import ProcgenEnvSpec  # noqa: F401 (This is what needs Qt.)
-    except (ImportError, OSError) as error:
-        missing = re.search(r"(lib[\w.+-]+): cannot open", f"{error.__cause__} {error}")
-        if not missing:
-            raise UnswayedError(lacking("procgen", error)) from error
-        package = DEBIAN_PACKAGES.get(missing[1].partition(".so")[0], "libqt5gui5")
-        raise UnswayedError(
-            f"Procgen needs the system library {missing[1]}. "
-            f"On Debian or Ubuntu, run: sudo apt-get install {package}"
-        ) from error
-    return envpool.make_gymnasium

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from types import FunctionType, ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import gymnasium as gym
 
@@ -15,8 +15,6 @@ from unswayed.envs.ids import EnvId
 from unswayed.envs.own.failures import blaming
 from unswayed.errors import UnswayedError
 from unswayed.own_code import import_own
-
-Env = TypeVar("Env")
 
 
 def factory_of(env_id: str) -> Callable[..., Any]:
@@ -30,7 +28,7 @@ def factory_of(env_id: str) -> Callable[..., Any]:
     return partial(_make_registered, named, **named.arguments)
 
 
-def copy_of(env: Env, name: str) -> Env:
+def copy_of[Env](env: Env, name: str) -> Env:
     """Returns a deep copy of an env, or refuses one that holds something that has no copy."""
     with suppress(Exception):  # A handle to a window, a process or a robot refuses in its own way.
         if not _holds_pipe(env):

@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
-
-T = TypeVar("T")
 
 
 def shares(samples: int, chunk: int) -> list[list[slice]]:
@@ -24,7 +22,7 @@ def shares(samples: int, chunk: int) -> list[list[slice]]:
     ]
 
 
-def in_parallel(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+def in_parallel[T](function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     return list(_workers(torch.get_num_threads(), os.getpid()).map(function, items))
 
 
