@@ -43,7 +43,7 @@ def encode(path, frames, codec="libx264", pixels="yuv420p", turn=None, muxer=Non
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file, av.open(file, "w", options=muxer) as container:
         stream = container.add_stream(codec, 25, options, pix_fmt=pixels)
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         if turn:
             stream.set_display_rotation(turn[0], hflip=turn[1])
         for frame in frames:

@@ -1,6 +1,7 @@
 """A user's own objective and encoder, from their own files."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -80,9 +81,9 @@ def test_the_command_imports_from_the_current_folder_and_only_what_it_is_told_to
     refused = unswayed("eval run")
     assert (refused.returncode, refused.stdout) == (1, "")
     assert f"{encoder}'" in refused.stderr
-    imported, result = unswayed(f"eval run --encoder {encoder} --json").stdout.splitlines()
-    assert imported == "ran wide_encoder.py"
-    assert len(json.loads(result)["returns"]) == 10
+    scored = unswayed(f"eval run --encoder {encoder} --json")
+    assert re.findall("ran .*", scored.stderr) == ["ran wide_encoder.py"]
+    assert len(json.loads(scored.stdout)["returns"]) == 10
 
 
 def test_an_unnamed_objective_predicts_and_saves_whole_but_does_not_learn(tmp_path):

@@ -131,10 +131,14 @@ print(folder.config().frames, folder.status().finished, "torch" in sys.modules)
 
 
 def test_eval_says_what_it_takes(tmp_path, capsys):
-    with zipfile.ZipFile(file := tmp_path / "model.zip", "w") as archive:
-        archive.writestr("policy.pth", "weights")
-    assert main(["eval", str(file)]) == 1
-    assert "Give a run folder, its checkpoint.safetensors" in capsys.readouterr().err
+    for name, advice in {
+        "model.zip": "Export the policy with torch.onnx.export",
+        "model": "Give a run folder, its checkpoint.safetensors",
+    }.items():
+        with zipfile.ZipFile(file := tmp_path / name, "w") as archive:
+            archive.writestr("policy.pth", "weights")
+        assert main(["eval", str(file)]) == 1
+        assert advice in capsys.readouterr().err
 
 
 def test_a_setting_of_no_effect_is_named_and_a_sweep_trains_no_twins(tmp_path, monkeypatch):

@@ -99,7 +99,7 @@ class ProcgenBatch(Envs):
         self._task, self._levels, self._threads = TASKS[env_id], levels, threads
         frames = spaces.Box(0, 255, (3, SIZE, SIZE), np.uint8)
         super().__init__(count, frames, spaces.Discrete(15), 15, AutoresetMode.NEXT_STEP)
-        self._make, self._pool = need("envpool", "procgen"), None
+        self._make, self._pool = need("envpool", "procgen").make_gymnasium, None
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None

@@ -33,9 +33,9 @@ def write_clip(path: Path, pictures: Sequence[np.ndarray], fps: float) -> None:
     zoom = 2 * max(1, min(CLIP_HEIGHT // height, CLIP_WIDTH // width) // 2)
     rate = Fraction(fps).limit_denominator(100)
     with replacing(path) as partial, av.open(str(partial.absolute()), "w") as container:
-        stream = container.add_stream(
-            CLIP_CODECS[path.suffix.lower()], rate, {"preset": "veryfast"}
-        )
+        codec = CLIP_CODECS[path.suffix.lower()]
+        options = {"preset": "veryfast"} if codec == "libx264" else {}
+        stream = container.add_stream(codec, rate, options)
         assert isinstance(stream, av.VideoStream)
         stream.codec_context.height, stream.codec_context.width = zoom * height, zoom * width
         for picture in pictures:

@@ -178,7 +178,7 @@ class Video:
         last_key = np.maximum.accumulate(np.where(is_key, np.arange(len(is_key)), 0))
         needed = np.zeros_like(wanted)
         edges = np.flatnonzero(np.diff(wanted, prepend=False, append=False))
-        for start, end in edges.reshape(-1, 2):
+        for start, end in edges.reshape(-1, 2).tolist():
             needed[last_key[start] : end + REORDERING] = True
         start = 0
         for decode, group in groupby(np.trim_zeros(needed, "b")):

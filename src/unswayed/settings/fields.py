@@ -14,7 +14,6 @@ from pydantic import (
     field_validator,
 )
 from pydantic.fields import FieldInfo
-from pydantic_core import PydanticCustomError
 
 from unswayed.errors import UnswayedError, unknown
 from unswayed.own_code import is_own, name_of, short_name
@@ -181,7 +180,7 @@ class RunSettings(Section):
     @classmethod
     def _one_line(cls, name: str | None) -> str | None:
         if name is not None and not (name.strip() and name.isprintable()):
-            raise PydanticCustomError("label", "A label must be one line of text, and not blank")
+            raise UnswayedError(f"setting name is {name!r}: it must be one line of text")
         return name
 
     @property

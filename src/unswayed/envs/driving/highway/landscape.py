@@ -1,5 +1,6 @@
 """The static landscape, as one mesh with one texture, which is quicker to trace than many."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -49,7 +50,7 @@ class Mesh:
         self._width = ROAD_COLUMNS + SWATCH * len(self._columns)
 
     def face(
-        self, corners: list[tuple[complex, float]], look: str | list[tuple[float, float]]
+        self, corners: Sequence[tuple[complex, float]], look: str | list[tuple[float, float]]
     ) -> None:
         """Adds a polygon of (point, height) corners. `look` is a colour, or texture coordinates."""
         marks = (

@@ -42,7 +42,7 @@ class OwnScene(Scene):
     ) -> None:
         self._size, shapes = size, Shapes(model, model.geom_group < VISIBLE_GROUPS)
         floors = (shapes.kinds == PLANE)[: len(shapes.geoms)] & viewpoint.follows
-        self._floors = {i: _period(model, shapes.geoms[i]) for i in np.flatnonzero(floors)}
+        self._floors = {i: _period(model, int(shapes.geoms[i])) for i in np.flatnonzero(floors)}
         # Ready for every change, one kernel serves all conditions and any headlight.
         super().__init__(model, shapes, viewpoint, size, composited, CHANGES)
         self._is_scenery = np.append(self._is_ground, True)  # The last entry is for the sky.
