@@ -1,7 +1,10 @@
 import json
+import multiprocessing
 import shlex
 import sys
+import time
 from html.parser import HTMLParser
+from pathlib import Path
 
 import av
 import gymnasium as gym
@@ -12,7 +15,6 @@ from scipy import stats
 
 import unswayed
 from unswayed import UnswayedError
-from unswayed.auditing import audit as auditing
 from unswayed.auditing.results import Mean
 from unswayed.cli import main, train
 from unswayed.envs.own.sources import Sources
@@ -27,6 +29,17 @@ def look_for_white(frame):
 
 def look_to_the_brighter_side(frame):
     return np.sign([frame[4:8, 6:].mean() - frame[4:8, :6].mean()])
+
+
+def wait_for_a_helper(frame):
+    """In a changed condition, the first process waits until another has played."""
+    if multiprocessing.current_process().name.startswith("Spawn"):
+        Path("helped").touch()
+    deadline = time.monotonic() + 120
+    while frame.max() < 255 and not Path("helped").exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return look_for_white(frame)
 
 
 def push_right(observation):
@@ -51,6 +64,11 @@ class TwoCameras(gym.ObservationWrapper):
     def step(self, action):
         observation, reward, terminated, truncated, _ = super().step(action)
         return observation, reward, terminated, truncated, {"is_success": truncated and reward > 0}
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 def as_json(capsys, *arguments):
@@ -123,14 +141,15 @@ def test_one_of_our_runs_gets_evals_score_and_is_marked_where_it_trained(tmp_pat
     assert seen == {None, "occlusion"}
 
 
-def test_its_last_line_is_a_command_that_hardens_the_policy(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def test_its_last_line_is_a_command_that_hardens_the_policy(tmp_path, capsys):
+    (tmp_path / "runs/hardened").mkdir(parents=True)
     policy = "test_audit:look_for_white"
     flags = ["--env", ENV, "--only", "dark", "glare", "--episode-steps", "8"]
     assert main(["audit", policy, *flags]) == 0
     program, command, *flags = shlex.split(capsys.readouterr().out.splitlines()[-1])
     assert (program, command) == ("unswayed", "distill")
-    s, _ = train.parse(flags, Sources())
+    s, out = train.parse(flags, Sources())
+    assert str(out) == "runs/hardened-2"
     assert (s.teacher, s.env, s.episode_steps, s.dagger.corrupt) == (policy, ENV, 8, ("dark",))
     student = tiny_agent(ENV, teacher=policy, frame_stack=1, dagger={"corrupt": s.dagger.corrupt})
     again = unswayed.audit(student.learn(400), only=["dark"])
@@ -152,13 +171,15 @@ def test_the_command_shows_a_foreign_teacher_the_frames_that_it_was_audited_on()
 
 def test_a_student_is_hardened_by_its_own_teacher_from_where_it_is(tmp_path):
     short = {"dagger": {"teacher_frames": 40}, "frames": 30}
-    tiny_agent("probes:Simulated", teacher="state", out=tmp_path, **short).learn()
-    found = unswayed.audit(tmp_path, "probes:Simulated", episodes=1, only=["dark"])
-    s, _ = train.parse(shlex.split(found.hardening)[2:], Sources())
-    assert (s.teacher, s.start_from) == (str(tmp_path / "teacher"), str(tmp_path))
+    run, hardened = tmp_path / "run", tmp_path / "hardened"
+    tiny_agent("probes:Simulated", teacher="state", out=run, **short).learn()
+    found = unswayed.audit(run, "probes:Simulated", episodes=1, only=["dark"])
+    assert main([*shlex.split(found.hardening)[1:], "--out", str(hardened), "--frames", "30"]) == 0
+    s = unswayed.Agent.load(hardened).settings
+    assert (s.teacher, s.start_from) == (str(run / "teacher"), str(run))
     assert s.dagger.state
     with pytest.raises(UnswayedError, match="acts on the state"):
-        unswayed.audit(tmp_path / "teacher", "probes:Simulated")
+        unswayed.audit(run / "teacher", "probes:Simulated")
 
 
 def test_eval_scores_someone_elses_policy(capsys):
@@ -203,9 +224,8 @@ def test_the_page_has_a_picture_and_a_clip_of_each_and_names_stay_text(tmp_path)
 @pytest.mark.slow
 def test_workers_give_the_same_scores(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("PYTHONPATH", ":".join(sys.path))
-    monkeypatch.setattr(auditing, "WORTH_A_WORKER", 1e-6)
-    flags = ["test_audit:look_for_white", "--env", ENV, "--eval-envs", 2, "--out", tmp_path]
-    alone, shared = (as_json(capsys, "audit", *flags, "--workers", count) for count in (1, 2))
+    flags = ["test_audit:wait_for_a_helper", "--env", ENV, "--eval-envs", 2, "--out", tmp_path]
+    shared, alone = (as_json(capsys, "audit", *flags, "--workers", count) for count in (2, 1))
     assert alone == shared
 
 
@@ -236,8 +256,7 @@ def test_a_policy_that_does_not_fit_is_refused_with_both_shapes():
         ("run --action-repeat 2", "keeps the settings of its run"),
     ],
 )
-def test_bad_input_gets_one_message_and_writes_nothing(flags, cause, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def test_bad_input_gets_one_message_and_writes_nothing(flags, cause, tmp_path, capsys):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/index.html").write_text("mine")
     assert main(["audit", *flags.split()]) == 1

@@ -1,9 +1,9 @@
 """An audit from start to end."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -22,15 +22,13 @@ from unswayed.auditing.trials import (
     play,
     scenery_trials,
 )
-from unswayed.auditing.workers import played_by_all
+from unswayed.auditing.workers import Helpers
 from unswayed.errors import UnswayedError, unknown
 from unswayed.nn.corruptions import CORRUPTIONS
 from unswayed.training.evaluable import Evaluable
 
 SCENERY = "scenery"
 """Among the kinds of change, it stands for backgrounds and weathers."""
-WORTH_A_WORKER = 20
-"""The seconds of play that repay starting one."""
 
 Progress = Callable[[Iterator[Any], int], Iterable[Any]]
 
@@ -82,30 +80,27 @@ def run_audit(
         raise unknown("kind of change", kind, [*CORRUPTIONS, SCENERY])
     if out:
         check_out(out)
-    agent = subject.open()
-    with nullcontext() if agent is subject.policy else agent:
+    with ExitStack() as stack:
+        agent = subject.open()
+        if agent is not subject.policy:
+            stack.enter_context(agent)
         if agent.settings.from_state:
             raise UnswayedError(f"{subject.name} acts on the state, so it has no camera to change")
         condition = agent.find_condition(**subject.where)
         family = agent.conditions.family_of(condition.env)
         usual = family.alternatives(condition.scenery) if SCENERY in only or not only else []
-        trials = scenery_trials(family, [*usual, *more])
-
-        def play_here(trial: Trial) -> Played:
-            return play(agent, subject, trial, episodes, filmed=bool(out))
-
-        start = time.monotonic()
+        trials = scenery_trials(family, [*more, *usual])
+        helpers = None
+        if workers > 1 and family.side_by_side() and not family.exclusive():
+            helpers = Helpers(workers - 1, subject, episodes, bool(out))
+            stack.callback(helpers.close)
+        play_here = partial(play, agent, subject, episodes=episodes, filmed=bool(out))
         clean = play_here(CLEAN)
         if not (cameras := clean.evaluation.cameras):
             raise UnswayedError(f"{condition.env} has no colour or grey camera to change")
         trials += corruption_trials([k for k in CORRUPTIONS if k in only or not only], cameras)
-        repaid = int(len(trials) * (time.monotonic() - start) / WORTH_A_WORKER)
-        helpers = (
-            min(workers, repaid) - 1 if family.side_by_side() and not family.exclusive() else 0
-        )
-        played = ((trial, play_here(trial)) for trial in trials)
-        if helpers > 0:
-            played = played_by_all(play_here, trials, helpers, subject, episodes, bool(out))  # type: ignore[assignment]
+        alone = zip(trials, map(play_here, trials), strict=True)
+        played = helpers.share(trials, play_here) if helpers else alone
         by_trial = dict(progress(played, len(trials)))
         scores = _scores(agent, {trial: by_trial[trial] for trial in trials}, clean)
         found = Audit(subject.name, condition.env, scores, agent.used)

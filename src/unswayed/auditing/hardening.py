@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -38,13 +39,18 @@ def hardening(
     for clean in subject.scenery.values():
         named |= family.training_on(clean)
     named |= {"dagger.corrupt": [kind for kind in CORRUPTIONS if kind in kinds]} if kinds else {}
-    named |= {"out": OUT}
+    named |= {"out": _free_folder()}
     if subject.path and isinstance(subject.env, str | None):
         return shlex.join(["unswayed", "distill", *_flags(named)])
     code = {name: repr(value) for name, value in nested(named).items()}
     code |= {} if subject.path else {"teacher": "policy"}
     code |= {} if isinstance(subject.env, str | None) else {"env": "env"}
     return f"unswayed.Agent({', '.join(f'{n}={value}' for n, value in code.items())}).learn()"
+
+
+def _free_folder() -> str:
+    folders = chain([OUT], (f"{OUT}-{number}" for number in count(2)))
+    return next(folder for folder in folders if not Path(folder).exists())
 
 
 def _as_audited(agent: ForeignAgent) -> dict[str, Any]:

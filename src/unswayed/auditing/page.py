@@ -25,8 +25,13 @@ def check_out(out: Path) -> None:
 
 def write_page(out: Path, found: Audit) -> None:
     lines = found.lines(found.conditions)
-    title = f"Audit of {found.policy} on {found.env}"
-    table = Table("audit", title, NOTE, [cells(*line) for line in lines], text_columns=2)
+    table = Table(
+        "audit",
+        "Audit",
+        f"{found.summary} {NOTE}",
+        [cells(*line) for line in lines],
+        text_columns=2,
+    )
     made: dict[str, str | bytes] = {"table.md": table.markdown(), "table.tex": table.latex()}
     worst = max(abs(score.loss.value) for score in found.conditions.values()) or 1
     cards = []

@@ -42,7 +42,9 @@ class Subject:
 
     @property
     def is_ours(self) -> bool:
-        return isinstance(self.policy, Agent) or is_ours(os.path.expanduser(self.path or "own/"))
+        if self.path is None:
+            return isinstance(self.policy, Agent)
+        return is_ours(path := os.path.expanduser(self.path)) or os.path.isdir(path)
 
     @property
     def where(self) -> dict[str, Any]:

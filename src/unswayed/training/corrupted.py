@@ -64,12 +64,14 @@ class Lens:
         planes = result.movedim(3, 1) if camera.channels == "last" else result
         planes = planes[:, :3] if camera.channels else planes[:, None]
         span = camera.high - camera.low
-        rgb = ((planes.float() - camera.low) / span).expand(-1, 3, -1, -1)[:, None].contiguous()
+        unit = planes.to(torch.float32, copy=True).sub_(camera.low).div_(span)
+        rgb = unit.expand(-1, 3, -1, -1)[:, None].contiguous()
         strength = STRENGTHS[self._corruption.severity]
         episode = Episode(strength, self._draws, torch.tensor(self._step), self._generator)
-        rgb = CORRUPTIONS[self._corruption.kind](rgb, episode)[:, 0].clamp(0, 1)
-        levels = (rgb if planes.shape[1] == 3 else rgb.mean(1, keepdim=True)) * span + camera.low
-        planes.copy_(levels if result.is_floating_point() else levels.round())
+        rgb = CORRUPTIONS[self._corruption.kind](rgb, episode)[:, 0].clamp_(0, 1)
+        levels = rgb if planes.shape[1] == 3 else rgb.mean(1, keepdim=True)
+        levels.mul_(span).add_(camera.low)
+        planes.copy_(levels if result.is_floating_point() else levels.round_())
         self._step += 1
         return result.to(frames.device) if is_tensor else result.numpy()
 
