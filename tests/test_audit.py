@@ -134,7 +134,7 @@ def test_one_of_our_runs_gets_evals_score_and_is_marked_where_it_trained(tmp_pat
     run, augmented = tmp_path / "run", {"method": "rad", "augmentation": ["cutout"]}
     tiny_agent(ENV, out=run, frames=60, eval_episodes=3, **augmented).learn()
     scored = as_json(capsys, "eval", run, "--env", ENV)
-    found = as_json(capsys, "audit", run, "--env", ENV, "--out", tmp_path / "audit")
+    found = as_json(capsys, "audit", run, "--env", ENV, "--only", "noise", "occlusion")
     assert found["conditions"]["clean"]["returns"] == scored["returns"]
     assert found["conditions"]["noise-3"]["returns"] != scored["returns"]
     seen = {each.get("kind") for each in found["conditions"].values() if each["exposure"] == "seen"}

@@ -53,6 +53,7 @@ def test_the_cost_of_a_product_and_its_gradients():
     assert (cost.operations, cost.bytes) == (2 * (2 * 2 * 3 * 5), 2 * 4 * (6 + 15 + 10))
 
 
+@pytest.mark.slow
 def test_a_comparison_gives_ratios_and_says_why_a_side_is_missing():
     ours = partial(Measured, [0.003, 0.001, 0.002])
     failing = partial(whole_runs.command, {"device": "cuda:99"}, 1)

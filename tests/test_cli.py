@@ -188,6 +188,7 @@ def test_help_does_not_load_torch():
     assert "torch" not in result.stderr
 
 
+@pytest.mark.slow
 def test_bench_reports_our_step_beside_the_reference_or_why_not(capsys):
     assert main(["bench", "--only", "env", "--json"]) == 0
     (result,) = json.loads(capsys.readouterr().out)["results"]

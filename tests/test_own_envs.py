@@ -453,6 +453,7 @@ assert main(["eval", out, "--env", arm]) == 0
     not (find_spec("gymnasium_robotics") and find_library("OSMesa")),
     reason="needs gymnasium-robotics and OSMesa",
 )
+@pytest.mark.slow
 def test_a_robot_arm_trains_and_draws_the_same_once_another_is_closed(tmp_path):
     arm = "gymnasium_robotics:AdroitHandRelocate-v1(width=42, height=42)"
     # OpenGL's back end is chosen once for a process.

@@ -70,6 +70,7 @@ def test_pictures_agree_with_opengl(name, opengl, tmp_path):
             assert (~replaced[shape]).mean() > 0.5, f"object {number} of kind {kind} is missing"
 
 
+@pytest.mark.slow
 def test_bench_times_both_simulators_beside_opengl(capsys):
     assert main(["bench", "--only", "env", "highway", "--rounds", "1"]) == 0
     assert capsys.readouterr().out.count("x faster") == 2
