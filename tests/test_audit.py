@@ -82,6 +82,7 @@ def test_it_finds_what_breaks_a_policy_and_puts_the_worst_first():
     returns = {name: score.mean_return.value for name, score in found.conditions.items()}
     assert list(returns.values()) == [10, 0, 0, 0, 10, 10, 10]
     assert list(found.broken) == ["dark-1", "dark-2", "dark-3"]
+    assert "its cameras" not in found.summary
     assert found.hardening == (
         "unswayed.Agent(env=env, dagger={'corrupt': ['dark']}, out='runs/hardened', "
         "teacher=policy).learn()"
@@ -102,6 +103,7 @@ def test_a_policy_that_ignores_its_cameras_loses_nothing(policy, env, settings, 
     assert len(found.conditions) == count
     (returns,) = {tuple(each.played.evaluation.returns) for each in found.conditions.values()}
     assert any(returns)
+    assert "check that it acts on its cameras" in found.summary
     assert not found.broken
 
 

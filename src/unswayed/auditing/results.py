@@ -101,10 +101,13 @@ class Audit:
     @property
     def summary(self) -> str:
         result, changed = self.clean.played.evaluation, len(self.conditions) - 1
+        episodes = "1 episode" if len(result.returns) == 1 else f"{len(result.returns)} episodes"
         text = (
-            f"{self.policy} on {self.env}, {len(result.returns)} episodes in each condition. "
+            f"{self.policy} on {self.env}, {episodes} in each condition. "
             f"Of {changed} changes, {len(self.broken) or 'none'} cost it more than {NOTABLE:.0%}."
         )
+        if all(s.played.evaluation.returns == result.returns for s in self.conditions.values()):
+            text += " No change moved any return, so check that it acts on its cameras at all."
         if result.adapted:
             text += " It adapts within each episode, so these scores are not zero-shot."
         if self.used:
