@@ -17,6 +17,8 @@ EXTRAS = {
     "highway": "mujoco_warp",
     "procgen": "envpool",
     "carla": "carla",
+    "recordings": "pyarrow",
+    "timm": "timm",
     "slurm": "submitit",
     "ray": "ray",
 }

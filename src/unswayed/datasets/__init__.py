@@ -1,0 +1,1 @@
+"""Recorded episodes in LeRobot's formats: reading, checking and writing them."""
