@@ -117,6 +117,7 @@ class Agent(Evaluable):
         augmentation: Classes | None = None,
         teacher: object = None,
         carla: Mapping[str, Any] | None = None,
+        env_python: str | None = None,
     ) -> Self:
         """Opens a run folder, a checkpoint or a policy file. It imports only code that you name.
 
@@ -130,8 +131,10 @@ class Agent(Evaluable):
             augmentation: Those of its augmentations that were your own. Only learning needs them.
             teacher: A student's teacher, if that was your own code. Only learning needs it.
             carla: Changes to the server's settings, such as its `port`.
+            env_python: The command that starts its env's Python. `predict` needs none.
         """
         machine = {"device": device, "render_device": None, "carla": carla or {}}
+        machine |= {} if env_python is None else {"env_python": env_python}
         saved, sources = arguments_for_loading(
             Path(path).expanduser(), machine, env, test_env, method, encoder, augmentation
         )
@@ -312,9 +315,9 @@ class Agent(Evaluable):
         s, folder = self.settings, self._folder
         out = folder.teacher if folder else None
         if not self._new_teacher:
-            self._new_teacher = Agent(
-                **for_new_teacher(s), out=out, sources=self.conditions.sources
-            )
+            sources = self.conditions.sources
+            named = for_new_teacher(s) | {"env_python": sources.python}  # Never a saved command.
+            self._new_teacher = Agent(**named, out=out, sources=sources)
         teacher = self._new_teacher
         if folder:
             folder.write_config(self.config())

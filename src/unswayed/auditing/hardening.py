@@ -34,6 +34,7 @@ def hardening(
             # The teacher from state is the better one, and the student need not start anew.
             named |= {"teacher": str(first), "start_from": subject.path}
         named |= subject.settings
+    named |= {"env_python": agent.conditions.sources.python}
     named = {name: value for name, value in named.items() if value is not None}
     named |= _as_audited(agent) if isinstance(agent, ForeignAgent) else {}
     for clean in subject.scenery.values():

@@ -13,7 +13,7 @@ from unswayed.training.foreign_agent import ForeignAgent
 from unswayed.training.teacher_settings import DYNAMICS, is_ours
 
 OF_THE_ENV = {"render_size", "grey_footage", "eval_envs", "eval_steps", "seed"}
-OF_THE_ENV |= DYNAMICS | Settings.names(Role.INPUT) | {"train_levels", "carla"}
+OF_THE_ENV |= DYNAMICS | Settings.names(Role.INPUT) | {"train_levels", "carla", "env_python"}
 """The settings that say how someone else's policy meets its env."""
 
 
@@ -57,7 +57,7 @@ class Subject:
             raise UnswayedError(f"{min(others)} is a setting of training, and has no effect here")
         if not self.is_ours:
             return ForeignAgent(self.policy, self.env, **settings)
-        carla = settings.pop("carla", None)
+        named: dict[str, Any] = {name: settings.pop(name, None) for name in ("carla", "env_python")}
         if settings:
             raise UnswayedError(
                 f"{min(settings)} is for a policy from elsewhere. {self.name} is one of ours, and "
@@ -65,5 +65,5 @@ class Subject:
             )
         if isinstance(self.policy, Agent):
             return self.policy
-        named: dict[str, Any] = {"method": self.method, "encoder": self.encoder, "carla": carla}
+        named |= {"method": self.method, "encoder": self.encoder}
         return Agent.load(self.policy, device=self.device, **named)

@@ -23,6 +23,8 @@ class PolicyFlags:
     """A run folder, a checkpoint, a policy file, an ONNX file, module:NAME or file.py:NAME."""
     env: str | None = None
     """The env to play. One of our runs knows its own, unless its name imports code."""
+    env_python: str | None = None
+    """A command that starts the Python to run your env in. A checkpoint alone runs no command."""
     background: str | None = None
     """none, simple, photos, or a video, an image or a folder. By default that of training."""
     levels: str | None = None
@@ -59,6 +61,8 @@ def parse[Flags: PolicyFlags](
     settings, _ = parse_flags(parser, left)
     if carla := settings.get("carla", {}) | server(flags.carla_host, flags.carla_port):
         settings["carla"] = carla
+    if flags.env_python is not None:
+        settings["env_python"] = flags.env_python
     from unswayed.auditing.subject import Subject  # Only now is torch needed.
 
     kinds = "background", "levels", "weather", "scenery"

@@ -30,6 +30,7 @@ def make(
     mujoco_renderer: str | None = None,
     read_as: dict[str, Any] | None = None,
     value_range: dict[str, tuple[float, float]] | None = None,
+    env_python: str | None = None,
 ) -> Env[Any, Any]:
     """A Gymnasium env whose observations are the last `frame_stack` RGB frames, channels first.
 
@@ -55,6 +56,7 @@ def make(
         mujoco_renderer: What draws such an env: `unswayed`, or `env` for its own `render()`.
         read_as: What such a key is, where its shape leaves that open.
         value_range: The values of such an image's black and white, or near and far.
+        env_python: A command that starts another Python, for an env that is not ours to run in.
     """
     counts = {"size": size, "frame_stack": frame_stack, "action_repeat": action_repeat}
     for name, count in counts.items():
@@ -67,12 +69,13 @@ def make(
         "carla": carla,
     }
     given |= {"observe": observe, "read_as": read_as, "value_range": value_range}
-    given |= {"cameras": cameras, "mujoco_renderer": mujoco_renderer}
+    given |= {"cameras": cameras, "mujoco_renderer": mujoco_renderer, "env_python": env_python}
     named: dict[str, Any] = {"env": env_id, "action_repeat": action_repeat}
     named |= {name: value for name, value in given.items() if value}
     kind, sources = family_of(env_id), Sources()
     settings = validate(kind.defaults | named)
     refuse_misplaced(settings)
+    sources.use_python(settings.env_python)
     sources.add(env_id, env_id)
     if renderer := kind(settings, sources).settled().get("mujoco_renderer"):
         named["mujoco_renderer"] = renderer

@@ -73,6 +73,9 @@ class DrivingSettings(Section):
 
 
 class OwnEnvSettings(BackgroundSettings):
+    env_python: Annotated[str | None, Role.MACHINE] = None
+    """Your own env: a command that starts the Python to run it in, such as robot/bin/python or
+    'ssh HOST python3'. That Python needs only Gymnasium and NumPy."""
     observe: Annotated[tuple[str, ...] | None, Role.INPUT] = None
     """Your own env: the observation's keys to use, and render for its render(). By default all
     keys, or render alone if none is an image."""

@@ -72,6 +72,7 @@ def arguments_for_loading(
         "augmentation": _renamed_augmentations(s, augmentation),
     }
     s = validate(merge(s.model_dump(), machine, classes))
+    sources.use_python(s.env_python if "env_python" in machine else None)
     unnamed = (is_own(s.method) and not method) or (s.own_augmentations and not augmentation)
     found = None if unnamed else find_method(s)
     return replace(saved, config=replace(saved.config, settings=s), method=found), sources

@@ -18,7 +18,7 @@ from unswayed.settings.fields import Settings, flatten, validate
 from unswayed.settings.resolution import Values, idle_settings, merge
 from unswayed.settings.section import Role
 from unswayed.training.inheritance import inherited
-from unswayed.training.teacher_settings import is_ours, read_teacher, spelt_out
+from unswayed.training.teacher_settings import check_python_named, is_ours, read_teacher, spelt_out
 
 IDENTITY, MACHINE = Settings.names(Role.IDENTITY), Settings.names(Role.MACHINE)
 
@@ -36,7 +36,9 @@ def configure(named: Values, sources: Sources, out: Path | None = None) -> Setti
     named |= {"start_from": os.path.abspath(os.path.expanduser(start))} if start else {}
     if teacher is not None:
         named["teacher"] = teacher = spelt_out(teacher)
-    begun = _begun(out, named)
+    if begun := _begun(out, named):
+        check_python_named(begun, named)
+    sources.use_python(given.env_python)
     base: dict[str, Any] = {}
     if start:  # Once a run has begun, its source may be gone.
         base = inherited(named, begun if begun and begun.start_from else None)

@@ -42,6 +42,7 @@ class ForeignAgent(Evaluable):
             named = settings_named(about["env"] if env is None else env, None, settings, sources)
             usual = family_of(named["env"]).defaults | {"test_background": ()}
             s = validate(merge(usual, _as_exported(about), named))
+            sources.use_python(s.env_python)
             self.policy.check_repeat(s.action_repeat)
             self.policy.stack(s.frame_stack)
             self.conditions = _Conditions(s, sources)

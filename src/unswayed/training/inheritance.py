@@ -13,7 +13,7 @@ from unswayed.scenery.backgrounds import Background
 from unswayed.settings.fields import Settings
 from unswayed.settings.resolution import Values
 from unswayed.settings.section import Role
-from unswayed.training.teacher_settings import is_code
+from unswayed.training.teacher_settings import check_python_named, is_code
 
 OF_THE_ENV = Settings.names(Role.SCENERY | Role.INPUT)
 
@@ -41,7 +41,9 @@ def inherited(named: Values, begun: Settings | None) -> dict[str, Any]:
 
 def _from_source(named: Values) -> dict[str, Any]:
     source = Path(named["start_from"])
-    saved = as_here(read_header(source).config(), source).model_dump()
+    settings = as_here(read_header(source).config(), source)
+    check_python_named(settings, named)
+    saved = settings.model_dump()
     kept = saved.keys() - Settings.names(Role.MACHINE | Role.SPEED | Role.LABEL)
     if named.get("preset", saved["preset"]) != saved["preset"]:
         kept &= Settings.names(Role.TASK) | OF_THE_ENV

@@ -7,6 +7,7 @@ from typing import Any
 from unswayed.envs.families import family_of
 from unswayed.envs.ids import is_object
 from unswayed.envs.own.family import Own
+from unswayed.envs.own.sources import python_not_named
 from unswayed.errors import UnswayedError
 from unswayed.own_code import PICKLES, is_own
 from unswayed.runs.header import read_header
@@ -53,6 +54,12 @@ def spelt_out(teacher: str) -> str:
     return os.path.abspath(os.path.expanduser(teacher))
 
 
+def check_python_named(saved: Settings, named: Values) -> None:
+    """Refuses to open a saved run's env here, if it ran elsewhere and the caller has not said."""
+    if saved.env_python and "env_python" not in named and named.get("env", saved.env) == saved.env:
+        raise python_not_named(saved.env_python)
+
+
 def read_teacher(named: Values, begun: Settings | None) -> dict[str, Any]:
     """Returns what a student takes from the run that teaches it, which may since have gone."""
     if begun and begun.teacher == named["teacher"]:
@@ -82,6 +89,7 @@ def _taken(source: Settings, reads_state: bool, named: Values) -> dict[str, Any]
             f"the env of {named['teacher']} is {source.env!r}, and a checkpoint alone imports no "
             "code. If you trust it, name it again with --env."
         )
+    check_python_named(source, named)
     names = DYNAMICS if reads_state else DYNAMICS | PICTURES
     alike = family_of(named.get("env", source.env)) is family
     return source.model_dump(include=names if alike else set()) | {"dagger": {"state": reads_state}}

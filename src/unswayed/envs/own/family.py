@@ -14,7 +14,7 @@ from unswayed.envs.own.batch import OwnBatch, OwnEnvs
 from unswayed.envs.own.choice import Choice
 from unswayed.envs.own.simulators import is_simulator, usual_renderer
 from unswayed.envs.own.single import Adapted, Alone
-from unswayed.envs.own.sources import Source, Sources
+from unswayed.envs.own.sources import Source, Sources, python_not_named
 from unswayed.envs.own.vector import OwnVector
 from unswayed.errors import UnswayedError
 from unswayed.scenery.backgrounds import BUILT_IN, Background
@@ -132,12 +132,16 @@ class Own(BackgroundFamily):
         shared |= {"render_size", "teacher", "dagger"}  # The last two may hide its readings.
         shared |= Settings.names(Role.INPUT) - {"env_options"}
         s = training.settings
+        shared |= {"env_python"} if env in s.test_env else set()
         count = s.num_envs if isinstance(training, cls) else 1
         return s.model_dump(include=shared) | {"env": env, "num_envs": count}
 
     @property
     def _source(self) -> Source:
-        return self.sources.find(self.env)
+        source, saved = self.sources.find(self.env), self.settings.env_python
+        if saved and not self.sources.python and isinstance(source.given, str):
+            raise python_not_named(saved)
+        return source
 
     @cached_property
     def _choice(self) -> Choice:

@@ -118,6 +118,14 @@ class Sources:
         self.take_turns = True
         """Whether using one env closes the others, since they may all drive one robot."""
         self.named: dict[str, Source] = {}
+        self.python: str | None = None
+        """The command that starts the interpreter in which ids are built, if that is not ours."""
+
+    def use_python(self, command: str | None) -> None:
+        """Takes only a command that the caller has named, and never that of a saved run."""
+        if command != self.python:
+            self.close()
+            self.python = command
 
     def new(self, given: str | OwnEnv) -> Source:
         """Returns a source that takes turns with these, and has no id yet."""
@@ -153,6 +161,14 @@ class Sources:
     def _take_turn(self, source: Source) -> None:
         if self.take_turns:
             self.close(but=source)
+
+
+def python_not_named(command: str) -> UnswayedError:
+    return UnswayedError(
+        f"the saved run's env was started by the command {command!r}, and a checkpoint alone runs "
+        "no command. If you trust it, name it again with --env-python, or with env_python=... in "
+        "Python."
+    )
 
 
 def _as_gymnasium(env: Any) -> AnyEnv | None:
