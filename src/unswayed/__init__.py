@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from unswayed.auditing.audit import audit
     from unswayed.auditing.wrapper import Corrupt
     from unswayed.envs.make import make
+    from unswayed.recording.record import record
     from unswayed.training.callbacks import Callback
 
-__all__ = ["Agent", "Callback", "Corrupt", "UnswayedError", "audit", "make"]
+__all__ = ["Agent", "Callback", "Corrupt", "UnswayedError", "audit", "make", "record"]
 
 # Imported on first use, so that `--help` does not wait for torch and `make` never loads it.
 _HOMES = {
@@ -21,6 +22,7 @@ _HOMES = {
     "Corrupt": "unswayed.auditing.wrapper",
     "audit": "unswayed.auditing.audit",
     "make": "unswayed.envs.make",
+    "record": "unswayed.recording.record",
 }
 
 

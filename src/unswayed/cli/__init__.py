@@ -16,6 +16,7 @@ COMMANDS = {
     "audit": "find what breaks any policy: light, blur, noise, a bumped camera, backgrounds",
     "train": "train an agent, or resume its run",
     "eval": "score any policy in the scenery that you name",
+    "record": "play any policy, and write its episodes as a LeRobot data set",
     "preview": "draw what the agent will see, in each condition and augmentation",
     "doctor": "check this machine and an env, and say what to install or change",
     "sweep": "run a grid of settings, here or on a cluster",

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -20,7 +21,7 @@ MOST_EPISODES = 200_000
 MOST_STEPS = 20_000_000
 SPLIT_IT = "Split the data set, and give a part of it."
 _CORRECT_IT = "Correct that file."
-_PLACEHOLDER = re.compile(r"\{(\w+)(?::(0?\d?d))?\}")
+_PLACEHOLDER = re.compile(r"\{\w+(:0?\d?d)?\}")
 
 
 class Feature(BaseModel):
@@ -198,11 +199,11 @@ def _video(folder: Path, info: Info, key: str, at: dict[str, int]) -> Path:
 
 def _path(folder: Path, template: str, values: dict[str, Any]) -> Path:
     """Fills in a path of info.json. Links are let be, as the Hub's cache is made of them."""
-    try:
-        name = _PLACEHOLDER.sub(lambda found: format(values[found[1]], found[2] or ""), template)
-    except (KeyError, ValueError):
-        name = template
-    if "{" in name or not name:
+    name = ""
+    if "{" not in _PLACEHOLDER.sub("", template):
+        with suppress(KeyError, ValueError):
+            name = template.format_map(values)
+    if not name:
         fix = f"It may hold only {', '.join(values)} in braces."
         raise fault(folder / INFO, None, f"has the path {template!r}, which is unclear", fix)
     either = PureWindowsPath(name)  # It splits at both kinds of slash.

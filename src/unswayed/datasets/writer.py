@@ -50,6 +50,8 @@ class Writer:
         self._statistics: dict[str, Statistics] = {}
         self._files, self._episodes, self._steps, self._bytes = 0, 0, 0, 0
         self._saved_at = time.monotonic()
+        self.saved = 0
+        """How many episodes the folder holds."""
 
     def __enter__(self) -> Self:
         return self
@@ -119,7 +121,7 @@ class Writer:
         for name, content in ("meta/stats.json", statistics), (INFO, self._info()):
             staged.file(name).write_text(json.dumps(content, indent=4))
         staged.move_to(self.folder)
-        self._files, self._saved_at = self._files + 1, time.monotonic()
+        self._files, self.saved, self._saved_at = self._files + 1, self._episodes, time.monotonic()
         for take, _ in waiting:
             self.drop(take)
 

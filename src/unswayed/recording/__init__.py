@@ -1,0 +1,1 @@
+"""Plays any policy, and writes its episodes as a LeRobot data set."""
