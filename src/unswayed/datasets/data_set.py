@@ -15,6 +15,7 @@ from unswayed.datasets.metadata import Entry, Span, read_metadata
 from unswayed.datasets.tables import arrow
 from unswayed.datasets.videos import Clip, VideoCursor, find_clips
 from unswayed.errors import unknown
+from unswayed.scenery.decoding import sides
 
 __all__ = ["DataSet", "Episode"]
 
@@ -79,12 +80,12 @@ class DataSet:
         if camera not in self.cameras:
             raise unknown("camera", camera, self.cameras)
         source = self._sources[camera][episode.number]
-        cursor = self._idle.pop(camera, None)
-        if cursor and cursor.file != source.file:
-            cursor.close()
+        cursor: Any = self._idle.pop(camera, None)
         if not cursor or cursor.file != source.file:
+            if cursor:
+                cursor.close()
             cursor = VideoCursor(source) if isinstance(source, Clip) else ImageCursor(source)
-        frames: Any = cursor.frames(source, size or self.cameras[camera])  # type: ignore[arg-type]
+        frames = cursor.frames(source, sides(size or self.cameras[camera]))
         try:
             with closing(frames):
                 yield from frames

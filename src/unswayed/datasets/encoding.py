@@ -9,16 +9,11 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from unswayed.datasets.small_frames import is_small
 from unswayed.scenery.decoding import ONE_THREAD
 
-MOST_LOSSLESS = 256 * 256
-"""Frames of up to this many pixels are stored exactly, since an agent sees each pixel of them."""
 KEY_FRAMES = 10
 """One frame in this many decodes by itself, which bounds the cost of a seek."""
-
-
-def _is_lossless(size: tuple[int, ...]) -> bool:
-    return size[0] * size[1] <= MOST_LOSSLESS
 
 
 def describe(size: tuple[int, ...], fps: float) -> dict[str, Any]:
@@ -27,7 +22,7 @@ def describe(size: tuple[int, ...], fps: float) -> dict[str, Any]:
         "video.height": size[0],
         "video.width": size[1],
         "video.codec": "h264",
-        "video.pix_fmt": "gbrp" if _is_lossless(size) else "yuv444p",
+        "video.pix_fmt": "gbrp" if is_small(size) else "yuv444p",
         "video.is_depth_map": False,
         "video.fps": fps,
         "video.channels": 3,
@@ -40,7 +35,7 @@ class Encoder:
 
     def __init__(self, file: Path, size: tuple[int, ...], rate: Fraction) -> None:
         self.file, self.size = file, size
-        lossless = _is_lossless(size)
+        lossless = is_small(size)
         options = {"preset": "veryfast", "tune": "zerolatency", "g": str(KEY_FRAMES)}
         options |= {"qp": "0"} if lossless else {"crf": "16"}
         self._container = av.open(f"file:{file.absolute()}", "w", format="mp4")

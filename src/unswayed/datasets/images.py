@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from unswayed.datasets.files import fault, reading
+from unswayed.datasets.small_frames import averaged, is_small
 from unswayed.datasets.tables import arrow, streamed
 from unswayed.scenery.depth import is_deep
 
@@ -86,4 +87,6 @@ def _decoded(cell: Any, images: Images, step: int, size: tuple[int, int] | None)
             rgb = image.convert("RGB")
     except OSError as error:
         raise ValueError(f"the image in {images.key} at step {step} does not decode") from error
-    return np.array(rgb.resize(size[::-1], Image.Resampling.BOX) if size else rgb)
+    size = size or (rgb.height, rgb.width)
+    scaled = rgb if is_small(rgb.size) else rgb.resize(size[::-1], Image.Resampling.BOX)
+    return averaged(np.asarray(scaled), size)

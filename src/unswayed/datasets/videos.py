@@ -14,6 +14,7 @@ from av.video.reformatter import VideoReformatter
 
 from unswayed.datasets.files import fault, reading
 from unswayed.datasets.metadata import Span
+from unswayed.datasets.small_frames import averaged, is_small
 from unswayed.scenery.decoding import ANY_TAGS, ONE_THREAD
 
 TOLERANCE = 1e-4
@@ -146,9 +147,10 @@ class VideoCursor:
         return self._decoded.popleft()
 
     def _pixels(self, frame: av.VideoFrame, size: tuple[int, int]) -> np.ndarray:
-        height, width = size
+        own = frame.height, frame.width
+        height, width = own if is_small(own) else size
         how = {"width": width, "height": height, "interpolation": "AREA", **ONE_THREAD}
-        if frame.format.name == "yuv420p" and size != (frame.height, frame.width):
+        if frame.format.name == "yuv420p" and (height, width) != own:
             # Straight to RGB, each two of the small frame's pixels would share one colour.
             frame = self._shrinker.reformat(frame, format="yuv444p", **how)
-        return np.array(self._converter.reformat(frame, format="rgb24", **how).to_ndarray())
+        return averaged(self._converter.reformat(frame, format="rgb24", **how).to_ndarray(), size)
