@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from unswayed.engine.hardware import find_device
-from unswayed.envs.conditions import Conditions
+from unswayed.envs.conditions import Condition, Conditions
 from unswayed.envs.own.naming import TestEnvs, TrainingEnv
 from unswayed.envs.own.sources import OwnEnv, Sources
 from unswayed.errors import UnswayedError
@@ -22,11 +22,12 @@ from unswayed.policies.policy import Policy
 from unswayed.policies.spaces import spec_of
 from unswayed.runs.folder import RunFolder, Status
 from unswayed.runs.header import Config
-from unswayed.runs.moving import digests
+from unswayed.runs.moving import digests, recorded_digests
 from unswayed.settings.fields import validate
 from unswayed.training.arguments import Classes, arguments_for_loading, settings_named
 from unswayed.training.best import at_its_best
 from unswayed.training.callbacks import Callbacks, as_callbacks
+from unswayed.training.cloner import Cloner
 from unswayed.training.collector import Tally
 from unswayed.training.configuration import check_resumable, configure, warn_of_idle_settings
 from unswayed.training.evaluable import Evaluable
@@ -34,6 +35,7 @@ from unswayed.training.evaluation import Evaluation, Evaluator
 from unswayed.training.interrupts import Interrupted, Waiting, deferred_signals
 from unswayed.training.methods import find_method, method_not_named
 from unswayed.training.networks import Networks, plan_for
+from unswayed.training.paced import PacedTrainer
 from unswayed.training.players import AdaptingPlayer, Player
 from unswayed.training.run import Run
 from unswayed.training.snapshot import Snapshot, check_replaceable, used_in
@@ -118,6 +120,7 @@ class Agent(Evaluable):
         teacher: object = None,
         carla: Mapping[str, Any] | None = None,
         env_python: str | None = None,
+        **settings: Any,
     ) -> Self:
         """Opens a run folder, a checkpoint or a policy file. It imports only code that you name.
 
@@ -132,8 +135,9 @@ class Agent(Evaluable):
             teacher: A student's teacher, if that was your own code. Only learning needs it.
             carla: Changes to the server's settings, such as its `port`.
             env_python: The command that starts its env's Python. `predict` needs none.
+            **settings: Another `rate`. A clone also takes those that describe an env to play.
         """
-        machine = {"device": device, "render_device": None, "carla": carla or {}}
+        machine = {"device": device, "render_device": None, "carla": carla or {}, **settings}
         machine |= {} if env_python is None else {"env_python": env_python}
         saved, sources = arguments_for_loading(
             Path(path).expanduser(), machine, env, test_env, method, encoder, augmentation
@@ -213,6 +217,12 @@ class Agent(Evaluable):
         """Returns the latent that the policy reads, for what `predict` takes."""
         return self.policy.encode(observation)
 
+    def find_condition(self, *where: Any, **sceneries: Any) -> Condition:
+        condition = super().find_condition(*where, **sceneries)
+        if self.settings.data and condition.env == self.settings.env:
+            recorded_digests(self.settings, self._footage)  # Or others would be held out.
+        return condition
+
     def evaluate_teacher(self, episodes: int | None = None) -> Evaluation:
         """Scores a student's teacher, on the episodes that `evaluate` plays by default."""
         s = self.settings
@@ -231,6 +241,7 @@ class Agent(Evaluable):
         if self._saved:  # No trainer has been built, so its state is still in that file.
             training = self._saved.training().unread()
         else:
+            self._pause()
             self.trainer.engine.logs()  # Raises on a NaN loss, before it can replace a good file.
             training = self.trainer.state_dict()
         self._snapshot().write(file, self.history, training)
@@ -280,11 +291,13 @@ class Agent(Evaluable):
     @cached_property
     def trainer(self) -> Trainer:
         state, networks = self._saved and self._saved.training(), self.networks
-        trainer = Trainer(self.settings, networks, self._envs, self._tally)
+        kind = Cloner if self.settings.data else PacedTrainer if self.settings.rate else Trainer
+        trainer = kind(self.settings, networks, self._envs, self._tally)
         if self.settings.teacher:
             taught = state["teacher"] if state else None
             self._take_teacher(trainer, self._open_teacher(taught), taught)
         if state:
+            recorded_digests(self.settings, self._footage)
             trainer.load_state_dict(state, self.history)
         self.conditions.remember()
         self._saved = None  # Or its file would take up the disk until this process ends.
@@ -295,6 +308,10 @@ class Agent(Evaluable):
         return self.conditions.for_training()
 
     def _open_teacher(self, saved: dict[str, Any] | None) -> Teacher | None:
+        if self.settings.teacher == "recorded":
+            from unswayed.training.teachers import ScriptedTeacher
+
+            return ScriptedTeacher()
         return open_teacher(self._named_teacher, saved, self.conditions, self.plan.device)
 
     def _take_teacher(
@@ -302,7 +319,6 @@ class Agent(Evaluable):
     ) -> None:
         if not teacher:
             return
-        teacher.check(self._envs, self.settings)
         self._used_earlier |= set(teacher.saved.used if teacher.saved else ())
         if saved:
             teacher.load_state_dict(saved)
@@ -345,7 +361,9 @@ class Agent(Evaluable):
         find_device(s.render_device or "cpu")
         if checked:
             self.conditions.check()
-        self._footage = (saved.config.footage if saved else {}) | (digests(s) if checked else {})
+        self._footage = saved.config.footage if saved else {}
+        if checked:
+            self._footage = self._footage | digests(s) | recorded_digests(s, self._footage)
         self.history = saved.history() if saved else {"train": [], "eval": []}
         self._used_earlier = set(saved.used if saved else ())
         self._tally = saved.tally() if saved else Tally()
@@ -363,8 +381,8 @@ class Agent(Evaluable):
             self._adapts = bool(self.networks.method.adaptation())
         if saved:
             return
-        if s.teacher:
-            self.trainer  # noqa: B018 (It refuses a teacher that does not fit.)
+        if s.teacher or s.demos:
+            self.trainer  # noqa: B018 (It refuses a teacher or recordings that do not fit.)
         if s.start_from:
             self.conditions.memory += warm_start(self.networks, s)
         for condition in self.conditions.unseen if s.eval_episodes else ():
@@ -373,12 +391,19 @@ class Agent(Evaluable):
         warn_of_idle_settings(s)
 
     def _player(self, adapt: bool) -> Player:
+        self._pause()
         deterministic = not self.conditions.family.samples_actions
         if adapt and self._adapts:
             return AdaptingPlayer(self.networks, deterministic)
         return Player(self.policy, deterministic)
 
+    def _pause(self) -> None:
+        """A callback may read the weights while a learner's thread is changing them."""
+        if trainer := vars(self).get("trainer"):
+            trainer.pause()
+
     def _snapshot(self) -> Snapshot:
+        self._pause()
         weights = self._saved.weights if self._saved else {}
         built = vars(self).get("networks", self.policy)
         seen = self.conditions.memory
@@ -390,6 +415,8 @@ class Agent(Evaluable):
         if self._folder:
             self.save(self._folder.checkpoint)
             self._saved_at = self._folder.saved_at()
+            if clock := self.trainer.stepper.clock:
+                clock.write(self._folder.lateness_log)
 
 
 def _close_quietly(envs: Sources | Conditions) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from unswayed.agent import Agent
+from unswayed.auditing.drift import DriftAudit, DriftScore
 from unswayed.auditing.exposure import exposures
 from unswayed.auditing.hardening import hardening
 from unswayed.auditing.page import check_out, write_page
@@ -23,6 +24,8 @@ from unswayed.auditing.trials import (
     scenery_trials,
 )
 from unswayed.auditing.workers import Helpers
+from unswayed.envs.family import Family
+from unswayed.envs.recorded.family import Recorded
 from unswayed.errors import UnswayedError, unknown
 from unswayed.nn.corruptions import CORRUPTIONS
 from unswayed.training.evaluable import Evaluable
@@ -37,6 +40,7 @@ def audit(
     policy: Any,
     env: Any = None,
     *,
+    data: str | PathLike[str] | None = None,
     episodes: int | None = None,
     out: str | PathLike[str] | None = None,
     only: Sequence[str] = (),
@@ -51,6 +55,7 @@ def audit(
         policy: An `Agent`, a run folder, a checkpoint, a policy file, an ONNX file, a function of
             the env's own observation, or an object with `predict`.
         env: An id, a Gymnasium env or a function that builds one. One of our runs knows its own.
+        data: A LeRobot data set to show it in place of an env. The audit then measures drift.
         episodes: For each condition. By default as many as `eval` plays.
         out: A folder for the page. Without one, nothing is written.
         only: The kinds of change to try, such as `blur` or `scenery`. By default all.
@@ -60,7 +65,7 @@ def audit(
         **settings: For someone else's policy, those that describe its env, as `action_repeat`.
     """
     clean = {} if scenery is None else {"scenery": str(scenery)}
-    subject = Subject(policy, env, clean, settings, device=device)
+    subject = Subject(policy, env, clean, settings, device=device, data=data)
     folder = None if out is None else Path(out).expanduser()
     return run_audit(subject, episodes, folder, only, list(map(str, test_scenery)))
 
@@ -102,8 +107,9 @@ def run_audit(
         alone = zip(trials, map(play_here, trials), strict=True)
         played = helpers.share(trials, play_here) if helpers else alone
         by_trial = dict(progress(played, len(trials)))
-        scores = _scores(agent, {trial: by_trial[trial] for trial in trials}, clean)
-        found = Audit(subject.name, condition.env, scores, agent.used)
+        scores = _scores(agent, family, {trial: by_trial[trial] for trial in trials}, clean)
+        kind = DriftAudit if isinstance(family, Recorded) else Audit
+        found = kind(subject.name, family.settings.data or condition.env, scores, agent.used)
         command = hardening(subject, agent, found.broken.values(), family)
     found = replace(found, hardening=command)
     if out:
@@ -111,14 +117,19 @@ def run_audit(
     return found
 
 
-def _scores(agent: Evaluable, played: dict[Trial, Played], clean: Played) -> dict[str, TrialScore]:
+def _scores(
+    agent: Evaluable, family: Family, played: dict[Trial, Played], clean: Played
+) -> dict[str, Any]:
     """Returns the clean score, and then the others with the worst first."""
     seen = exposures(agent) if isinstance(agent, Agent) else {}
 
     def score(trial: Trial, each: Played) -> TrialScore:
         kind = trial.corruption and trial.corruption.kind
         exposure = seen.get(kind, "unchecked") if kind else each.evaluation.exposure
-        return TrialScore.of(trial, each, clean, exposure)
+        found = TrialScore.of(trial, each, clean, exposure)
+        if isinstance(family, Recorded):
+            return DriftScore.beside(found, clean, family.recordings.actions)
+        return found
 
     changed = sorted(map(score, played, played.values()), key=lambda each: -each.loss.value)
     return {each.trial.name: each for each in (score(CLEAN, clean), *changed)}

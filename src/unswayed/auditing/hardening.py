@@ -13,7 +13,7 @@ from unswayed.envs.families import settings_for
 from unswayed.envs.family import Family
 from unswayed.nn.corruptions import CORRUPTIONS
 from unswayed.runs.folder import RunFolder
-from unswayed.settings.fields import nested
+from unswayed.settings.fields import RECORDED, nested
 from unswayed.training.evaluable import Evaluable
 from unswayed.training.foreign_agent import ForeignAgent
 from unswayed.training.teacher_settings import DYNAMICS, PICTURES
@@ -30,21 +30,31 @@ def hardening(
     if subject.is_ours:
         kinds |= set(agent.settings.dagger.corrupt)
         named |= {"encoder.kind": subject.encoder}
-        if subject.path and (first := RunFolder(Path(subject.path)).teacher).is_dir():
+        if (
+            subject.path
+            and not family.settings.data
+            and (first := RunFolder(Path(subject.path)).teacher).is_dir()
+        ):
             # The teacher from state is the better one, and the student need not start anew.
             named |= {"teacher": str(first), "start_from": subject.path}
         named |= subject.settings
     named |= {"env_python": agent.conditions.sources.python}
     named = {name: value for name, value in named.items() if value is not None}
-    named |= _as_audited(agent) if isinstance(agent, ForeignAgent) else {}
+    if family.settings.data:
+        named |= {"data": family.settings.data}
+    elif isinstance(agent, ForeignAgent):
+        named |= _as_audited(agent)
     for clean in subject.scenery.values():
         named |= family.training_on(clean)
     named |= {"dagger.corrupt": [kind for kind in CORRUPTIONS if kind in kinds]} if kinds else {}
     named |= {"out": _free_folder()}
+    if cloned := agent.settings.teacher == RECORDED:  # Its recordings teach better than it does.
+        named = {"data": agent.settings.data} | named
+        named.pop("teacher", None)
     if subject.path and isinstance(subject.env, str | None):
         return shlex.join(["unswayed", "distill", *_flags(named)])
     code = {name: repr(value) for name, value in nested(named).items()}
-    code |= {} if subject.path else {"teacher": "policy"}
+    code |= {} if subject.path or cloned else {"teacher": "policy"}
     code |= {} if isinstance(subject.env, str | None) else {"env": "env"}
     return f"unswayed.Agent({', '.join(f'{n}={value}' for n, value in code.items())}).learn()"
 

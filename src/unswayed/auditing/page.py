@@ -12,11 +12,6 @@ from unswayed.auditing.results import Audit
 from unswayed.envs.ids import label_of
 
 PAGE, NUMBERS = "index.html", "audit.json"
-NOTE = (
-    "Every condition plays the same episodes. A loss is the clean return less that condition's, "
-    "and its interval is over the paired episodes. A change is marked as seen if training had it, "
-    "or one like it."
-)
 
 
 def check_out(out: Path) -> None:
@@ -28,7 +23,7 @@ def write_page(out: Path, found: Audit) -> None:
     table = Table(
         "audit",
         "Audit",
-        f"{found.summary} {NOTE}",
+        f"{found.summary} {found.note}",
         [cells(*line) for line in lines],
         text_columns=2,
     )
@@ -44,6 +39,6 @@ def write_page(out: Path, found: Audit) -> None:
         cards.append({"line": line, "picture": picture, "clip": clip, "bar": bar, "broken": broken})
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
-    made[PAGE] = template.render(found=found, header=lines[0], cards=cards, note=NOTE)
+    made[PAGE] = template.render(found=found, header=lines[0], cards=cards)
     made[NUMBERS] = json.dumps(found.to_json(), indent=1)
     write_files(out, made, "audit")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from textwrap import fill
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -58,19 +58,27 @@ class TrialScore:
         fails = self.success and clean.success and clean.success.rate - self.success.rate
         return self.loss.value > NOTABLE * abs(clean.mean_return.value) or (fails or 0) > NOTABLE
 
-    def to_json(self) -> dict[str, Any]:
-        result, corruption = self.played.evaluation, self.trial.corruption
+    @property
+    def seen(self) -> str:
+        """Its mark in a table."""
+        return "seen" if self.exposure.startswith("seen") else ""
+
+    def measures(self) -> dict[str, Any]:
+        result = self.played.evaluation
         values = {
             "mean_return": self.mean_return.value,
             "return_interval": self.mean_return.interval,
             "loss": self.loss.value,
             "loss_interval": self.loss.interval,
-            "exposure": self.exposure,
             "returns": result.returns,
             "cut": result.cut,
         }
-        values |= self.success.columns() if self.success else {}
-        return values | (vars(corruption) if corruption else {"scenery": result.condition})
+        return values | (self.success.columns() if self.success else {})
+
+    def to_json(self) -> dict[str, Any]:
+        corruption, scenery = self.trial.corruption, self.played.evaluation.condition
+        change = vars(corruption) if corruption else {"scenery": scenery}
+        return self.measures() | {"exposure": self.exposure} | change
 
 
 @dataclass(frozen=True)
@@ -88,6 +96,16 @@ class Audit:
     conditions: dict[str, TrialScore]
     used: tuple[str, ...]
     hardening: str = ""
+    note: ClassVar[str] = (
+        "Every condition plays the same episodes. A loss is the clean return less that "
+        "condition's, and its interval is over the paired episodes. A change is marked as seen if "
+        "training had it, or one like it."
+    )
+
+    @property
+    def episodes(self) -> str:
+        count = len(self.clean.played.evaluation.returns)
+        return f"{count} episode{'s' * (count > 1)}"
 
     @property
     def clean(self) -> TrialScore:
@@ -101,9 +119,8 @@ class Audit:
     @property
     def summary(self) -> str:
         result, changed = self.clean.played.evaluation, len(self.conditions) - 1
-        episodes = "1 episode" if len(result.returns) == 1 else f"{len(result.returns)} episodes"
         text = (
-            f"{self.policy} on {self.env}, {episodes} in each condition. "
+            f"{self.policy} on {self.env}, {self.episodes} in each condition. "
             f"Of {changed} changes, {len(self.broken) or 'none'} cost it more than {NOTABLE:.0%}."
         )
         if all(s.played.evaluation.returns == result.returns for s in self.conditions.values()):
@@ -122,10 +139,9 @@ class Audit:
         form = ".0f" if largest >= 100 else ".1f" if largest >= 10 else ".2f"
         lines = [["condition", "", "return", "loss (95% interval)", "success"]]
         for name, score in scores.items():
-            exposure = "seen" if score.exposure.startswith("seen") else ""
             loss = "" if score is self.clean else score.loss.text(f"z{form}")
             success = str(score.success or "")
-            lines.append([name, exposure, f"{score.mean_return.value:z{form}}", loss, success])
+            lines.append([name, score.seen, f"{score.mean_return.value:z{form}}", loss, success])
         succeeds = any(score.success for score in self.conditions.values())
         return [line[: 4 + succeeds] for line in lines]
 

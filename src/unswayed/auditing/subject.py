@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from unswayed.agent import Agent
+from unswayed.envs.recorded.family import env_of_data
 from unswayed.errors import UnswayedError
 from unswayed.settings.fields import Settings
 from unswayed.settings.section import Role
+from unswayed.training.arguments import kept_by_run
 from unswayed.training.foreign_agent import ForeignAgent
 from unswayed.training.teacher_settings import DYNAMICS, is_ours
 
 OF_THE_ENV = {"render_size", "grey_footage", "eval_envs", "eval_steps", "seed"}
 OF_THE_ENV |= DYNAMICS | Settings.names(Role.INPUT) | {"train_levels", "carla", "env_python"}
+OF_THE_ENV |= {"rate", "data_keys", "data_memory_gb"}
 """The settings that say how someone else's policy meets its env."""
 
 
@@ -30,6 +33,8 @@ class Subject:
     method: str | type | None = None
     encoder: str | type | None = None
     device: str = "auto"
+    data: str | os.PathLike[str] | None = None
+    """Recordings to show it, in place of an env."""
 
     @property
     def path(self) -> str | None:
@@ -49,21 +54,21 @@ class Subject:
     @property
     def where(self) -> dict[str, Any]:
         """The arguments of `evaluate` that name its env and its scenery."""
-        return {**self.scenery, "env": self.env if self.is_ours else None}
+        ours = {"env": self.env, "data": self.data}
+        return {**self.scenery, **(ours if self.is_ours else dict.fromkeys(ours))}
 
     def open(self) -> Agent | ForeignAgent:
         settings = dict(self.settings)
         if others := settings.keys() - OF_THE_ENV:
             raise UnswayedError(f"{min(others)} is a setting of training, and has no effect here")
+        if self.env is not None and self.data is not None:
+            raise UnswayedError("a policy is scored in an env or on recordings. Name only one.")
         if not self.is_ours:
-            return ForeignAgent(self.policy, self.env, **settings)
-        named: dict[str, Any] = {name: settings.pop(name, None) for name in ("carla", "env_python")}
+            settings |= {} if self.data is None else env_of_data(self.data)
+            return ForeignAgent(self.policy, settings.pop("env", self.env), **settings)
+        if not isinstance(self.policy, Agent):
+            code: dict[str, Any] = {"method": self.method, "encoder": self.encoder}
+            return Agent.load(self.policy, device=self.device, **code, **settings)
         if settings:
-            raise UnswayedError(
-                f"{min(settings)} is for a policy from elsewhere. {self.name} is one of ours, and "
-                "keeps the settings of its run."
-            )
-        if isinstance(self.policy, Agent):
-            return self.policy
-        named |= {"method": self.method, "encoder": self.encoder}
-        return Agent.load(self.policy, device=self.device, **named)
+            raise kept_by_run(min(settings), self.name)
+        return self.policy

@@ -68,7 +68,7 @@ def play(
 ) -> Played:
     where = subject.where
     if trial.scenery:
-        where = {"env": where["env"], "scenery": trial.scenery}
+        where = {"env": where["env"], "data": where["data"], "scenery": trial.scenery}
     result = agent.evaluate(episodes=episodes, corruption=trial.corruption, **where)
     frames, scores = result.clip[:CLIP_STEPS], replace(result, clip=[])
     if not (filmed and frames):

@@ -31,6 +31,22 @@ def stored(spec: Spec) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
     return {name: (shape, torch.uint8) for name, shape in pictures.items()} | vectors
 
 
+def slot_size(spec: Spec, more_columns: Mapping[str, tuple[int, ...]]) -> int:
+    """Returns the bytes of one frame and of the step taken from it."""
+    parts = (math.prod(shape) * dtype.itemsize for shape, dtype in stored(spec).values())
+    return sum(parts) + sum(dtype.itemsize for dtype in _columns(spec, more_columns).values())
+
+
+def _columns(spec: Spec, more: Mapping[str, tuple[int, ...]]) -> dict[str, np.dtype[Any]]:
+    numbers = {"action": (spec.action_size,), "reward": (), **more}
+    return {
+        **{name: np.dtype((np.float32, shape)) for name, shape in numbers.items()},
+        "terminated": np.dtype(bool),
+        "stepped": np.dtype(bool),  # False for an episode's last frame, and for the newest.
+        "age": np.dtype(np.int64),  # Steps since the episode began.
+    }
+
+
 class BatchSource(Protocol):
     """Where the minibatches of updates come from."""
 
@@ -63,17 +79,8 @@ class Buffer(BatchSource):
         self._stack, self._length = spec.frame_stack, slots[0]
         self._rng = np.random.default_rng(seed)
         shapes, self._stacked = stored(spec), {*spec.cameras, *spec.cutouts}
-        numbers = {"action": (spec.action_size,), "reward": (), **more_columns}
-        columns: dict[str, np.dtype[Any]] = {
-            **{name: np.dtype((np.float32, shape)) for name, shape in numbers.items()},
-            "terminated": np.dtype(bool),
-            "stepped": np.dtype(bool),  # False for an episode's last frame, and for the newest.
-            "age": np.dtype(np.int64),  # Steps since the episode began.
-        }
-        self.nbytes = math.prod(slots) * (
-            sum(math.prod(shape) * dtype.itemsize for shape, dtype in shapes.values())
-            + sum(dtype.itemsize for dtype in columns.values())
-        )
+        columns = _columns(spec, more_columns)
+        self.nbytes = math.prod(slots) * slot_size(spec, more_columns)
         self.device = self._place(device)
         self._frames = {
             name: torch.empty(*slots, *shape, dtype=dtype, device=self.device)
@@ -94,6 +101,9 @@ class Buffer(BatchSource):
 
     def updated(self) -> None:
         """Is called after each update, so that a rollout can move on to its next minibatch."""
+
+    def taken_over(self, envs: Sequence[int]) -> None:
+        """Is told in which envs a person took the step that was just added."""
 
     def logs(self) -> dict[str, float]:
         return {}

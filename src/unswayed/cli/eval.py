@@ -41,6 +41,8 @@ def main(arguments: list[str]) -> None:
     if flags.as_json:
         about = {"env": agent.settings.env, "frames": agent.frames, "used": agent.used}
         print(json.dumps(about | _as_json(result)))
+    elif result.actions:
+        _print_error(result)
     else:
         _print(result, agent.settings.env, agent.used)
     if video:
@@ -53,6 +55,14 @@ def _as_json(result: "Evaluation") -> dict[str, Any]:
     if success := SuccessRate.of(result.successes):
         values |= success.columns()
     return values | ({"episodes": result.summaries} if result.means else {})
+
+
+def _print_error(result: "Evaluation") -> None:
+    print(
+        f"{result.condition} ({result.exposure}): error {result.means['error']:.3f} over "
+        f"{len(result.returns)} recorded episodes. Repeating the last action has "
+        f"{result.means['repeat_error']:.3f}."
+    )
 
 
 def _print(result: "Evaluation", env: str, used: tuple[str, ...]) -> None:

@@ -25,6 +25,10 @@ class PolicyFlags:
     """The env to play. One of our runs knows its own, unless its name imports code."""
     env_python: str | None = None
     """A command that starts the Python to run your env in. A checkpoint alone runs no command."""
+    data: str | None = None
+    """For eval and audit: a LeRobot data set to show the policy, in place of an env."""
+    rate: float | None = None
+    """Actions a second, in real time. By default the run's."""
     background: str | None = None
     """none, simple, photos, or a video, an image or a folder. By default that of training."""
     levels: str | None = None
@@ -61,11 +65,12 @@ def parse[Flags: PolicyFlags](
     settings, _ = parse_flags(parser, left)
     if carla := settings.get("carla", {}) | server(flags.carla_host, flags.carla_port):
         settings["carla"] = carla
-    if flags.env_python is not None:
-        settings["env_python"] = flags.env_python
+    settings |= {n: x for n in ("env_python", "rate") if (x := getattr(flags, n)) is not None}
     from unswayed.auditing.subject import Subject  # Only now is torch needed.
 
     kinds = "background", "levels", "weather", "scenery"
     scenery = {name: each for name in kinds if (each := getattr(flags, name)) is not None}
     code = flags.method, flags.encoder
-    return flags, Subject(flags.policy, flags.env, scenery, settings, *code, flags.device)
+    return flags, Subject(
+        flags.policy, flags.env, scenery, settings, *code, flags.device, flags.data
+    )

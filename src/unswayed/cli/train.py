@@ -6,11 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
+from unswayed.cli.scores import print_lateness, print_scores
 from unswayed.cli.settings_flags import Parser, add_flags, parse_flags
 from unswayed.cli.short_help import Flags, short_help
 from unswayed.envs.conditions import Conditions
@@ -18,13 +14,11 @@ from unswayed.envs.families import family_of, settings_for
 from unswayed.envs.ids import label_of
 from unswayed.envs.own.naming import add_training_env
 from unswayed.envs.own.sources import Sources
-from unswayed.intervals import SuccessRate
 from unswayed.own_code import short_name
 from unswayed.runs.folder import RunFolder
 from unswayed.runs.header import BEST_NAME, FILE_NAME, POLICY_NAME
-from unswayed.runs.scores import latest_scores
 from unswayed.scenery.backgrounds import Background
-from unswayed.settings.fields import FROM_STATE, Settings
+from unswayed.settings.fields import FROM_STATE, RECORDED, Settings
 from unswayed.settings.resolution import Values, merge, read_settings_file
 from unswayed.training.configuration import configure
 from unswayed.training.interrupts import Interrupted
@@ -54,6 +48,7 @@ TRAIN = Command(
         "--env procgen/coinrun --method drac --seed 1",
         "--env CarRacing-v3 --method drq --frames 200000",
         "--start-from runs/first --background photos",
+        "--env robot.py:make --demos demos/ --rate 10",
     ],
     learning={
         "--method NAME": "spd, rair, none, rad, drq, curl, soda, pad, svea, drac, ucb-drac, or "
@@ -61,6 +56,9 @@ TRAIN = Command(
         "--learner NAME": "sac, td3 or ppo",
         "--augmentation NAME...": "in place of the method's own: crop, color-jitter, overlay and "
         "others, or your file.py:Class",
+        "--demos FOLDER": "a LeRobot data set of demonstrations to start from and to learn beside",
+        "--rate HZ": "act in real time, as a robot needs, while learning goes on",
+        "--env-python COMMAND": "run your env in another Python",
         "--start-from RUN": "begin with the weights of a trained run",
     },
 )
@@ -93,7 +91,9 @@ def train(agent: "Agent", out: Path) -> None:
             print(f"{saved}. The same command resumes.")
             raise
     print_scores(agent, folder := RunFolder(out))
-    if (best := folder.status().best) and not settings.stop_early:
+    if settings.rate and folder.lateness_log.exists():
+        print_lateness(folder.lateness_log)
+    if (best := folder.status().best) and not (settings.stop_early or settings.data):
         print(
             f"The best policy on {best.condition} is from frame {best.frames:,}, with a return of "
             f"{best.mean_return:.1f}: {folder.best}"
@@ -183,10 +183,12 @@ def default_folder(s: Settings) -> Path:
     what = [*map(short_name, (s.method, *s.augmentation)), *learner, s.preset, *scenery]
     if s.from_state:
         what = [s.preset]
+    elif s.teacher == RECORDED:
+        what = ["cloned", *(word for word in what if word not in ("none", s.learner))]
     elif s.teacher:
         taught = [] if s.teacher == FROM_STATE else ["from", label_of(_teacher_name(s.teacher))]
         what = ["distilled", *taught, *(word for word in what if word not in ("none", s.learner))]
-    parts = [family.env_label(s.env), *what]
+    parts = [family.env_label(s.env), *what, *["demos"] * bool(s.demos)]
     return Path("runs", "-".join([*parts, f"seed{s.seed}"]))
 
 
@@ -203,25 +205,3 @@ def _teacher_name(teacher: str) -> str:
     return (
         f"{path.parent.name}-{path.name}" if path == RunFolder(path.parent).teacher else path.name
     )
-
-
-def print_scores(agent: "Agent", folder: RunFolder) -> None:
-    scores, status, remarks = latest_scores(agent.history["eval"]), folder.status(), agent.remarks
-    table = Table("condition", "", "return", "deviation", "episodes", box=box.SIMPLE_HEAD)
-    if status.teacher_success or any(score.success for score in scores.values()):
-        table.add_column("success (95% CI)")
-    for column in table.columns[2:]:
-        column.justify = "right"
-    for name, score in scores.items():
-        figures = f"{score.mean_return:.1f}", f"{score.deviation:.1f}", str(len(score.returns))
-        table.add_row(Text(name), remarks[name], *figures, *_cell(score.success))
-    if (taught := status.teacher_return) is not None:
-        table.add_row("its teacher", "", f"{taught:.1f}", "", "", *_cell(status.teacher_success))
-    if table.rows:
-        Console().print(table)
-    if table.rows and (used := [name for name in status.used if name != "teacher"]):
-        print(f"Training used {' and '.join(used)}, which the papers' methods do not.")
-
-
-def _cell(success: SuccessRate | None) -> list[str]:
-    return [str(success)] if success else []

@@ -3,15 +3,18 @@
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from os import PathLike
 
 from unswayed.envs.families import family_of, settings_for
 from unswayed.envs.family import Family, Seen, seen_background
 from unswayed.envs.ids import is_object
+from unswayed.envs.own.failures import close
 from unswayed.envs.own.sources import Sources
 from unswayed.envs.protocol import Envs
+from unswayed.envs.recorded.family import Recorded, env_of_data
 from unswayed.errors import UnswayedError
 from unswayed.scenery.backgrounds import Background
-from unswayed.settings.fields import TEXTURES, Settings
+from unswayed.settings.fields import TEXTURES, Settings, validate
 from unswayed.settings.section import Role
 
 
@@ -59,6 +62,25 @@ class Conditions:
         if family is self.family and scenery is None:
             return self.seen
         return self._condition(family.env, scenery)
+
+    def add_data(self, folder: str | PathLike[str]) -> str:
+        """Returns an env that stands for a data set: training's own, if it holds the same one."""
+        named = env_of_data(folder)
+        if named["data"] == self.settings.data:
+            return self.settings.env
+        env = named["env"] + "-2" * (named["env"] == self.settings.env)
+        if env not in self._families or self._families[env].settings.data != named["data"]:
+            given = Recorded.beside(env, self.family) | {"data": named["data"]}
+            self._families[env] = Recorded(validate(Recorded.defaults | given), self.sources)
+        return env
+
+    def halt(self) -> None:
+        """Closes every env, even one that the caller built, as it may be a robot."""
+        with ExitStack() as closing:
+            closing.callback(self.close)
+            for source in self.sources.named.values():
+                if not source.builds:
+                    closing.callback(close, source.main(), source.name)
 
     def check(self) -> None:
         """Reads all footage and remembers training's. Refuses a test that is not unseen."""
@@ -226,7 +248,7 @@ def refuse_misplaced(s: Settings) -> None:
         if getattr(s, name) not in (None, (), "none", ("none",)):
             raise _takes_no(s.env, name.rpartition("_")[2])
     for name in sorted(Settings.names(Role.INPUT) - read_by_envs(s)):
-        if getattr(s, name):
+        if getattr(s, name) and not s.data:  # A clone may be scored in any env later on.
             raise UnswayedError(f"{name} is for an env of your own, and {s.env} is built in")
 
 

@@ -5,6 +5,7 @@ from unswayed.envs.driving.family import Driving
 from unswayed.envs.family import Family
 from unswayed.envs.own.family import Own
 from unswayed.envs.procgen import Procgen
+from unswayed.envs.recorded.family import Recorded, as_cloning
 from unswayed.settings.fields import Settings, validate
 from unswayed.settings.resolution import Values, merge, resolve
 
@@ -14,6 +15,7 @@ FAMILIES: dict[str, type[Family]] = {
     "procgen": Procgen,
     "drive": Driving,
     "carla": Driving,
+    "data": Recorded,
 }
 
 
@@ -25,6 +27,6 @@ def family_of(env: str) -> type[Family]:
 
 def settings_for(*layers: Values, discrete: bool = False) -> Settings:
     """Resolves named values over the defaults of their env's family and over their preset."""
-    named = merge(*layers)
+    named = as_cloning(merge(*layers))
     family = family_of(validate(named).env)
     return resolve(named, family.name, family.defaults | ({"learner": "ppo"} if discrete else {}))

@@ -15,6 +15,7 @@ from unswayed.errors import UnswayedError, unknown
 from unswayed.scenery.backgrounds import BUILT_IN, CHANGES, Background
 from unswayed.settings.envs import BackgroundSettings
 from unswayed.settings.fields import Settings, explain
+from unswayed.settings.learners import CorruptionKind
 from unswayed.settings.section import Section
 
 if TYPE_CHECKING:
@@ -124,6 +125,14 @@ class Family:
 
     def remark(self, scenery: str) -> str | None:
         """Returns what to call a scenery that is neither seen nor unseen."""
+        return None
+
+    def corruption(self, scenery: str) -> tuple[CorruptionKind, int] | None:
+        """Returns the kind and the severity of a corruption, if a scenery stands for one."""
+        return None
+
+    def recorded_episodes(self) -> int | None:
+        """Returns how many episodes there are to score, unless new ones can always be played."""
         return None
 
     def has_scripted_teacher(self) -> bool:

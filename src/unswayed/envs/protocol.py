@@ -1,6 +1,6 @@
 """What the trainer and the evaluator ask of a batch of envs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -38,6 +38,8 @@ class Envs(VectorEnv[Any, Any, Any]):
     """Steps after which evaluation cuts an episode, where episodes may never end."""
     fixed_size = False
     """Whether frames come at a size of the env's own, which may be too small for the encoder."""
+    recorded = 0
+    """How many episodes there are, if they are recordings. A seed is then one's position."""
 
     def __init__(
         self,
@@ -66,6 +68,9 @@ class Envs(VectorEnv[Any, Any, Any]):
     def displaced(self) -> bool:
         """Whether its episodes are gone, because another batch has used what it shares."""
         return False
+
+    def shrink(self, sizes: Mapping[str, Sequence[int]]) -> None:
+        """Is told the sizes to which its cameras will be averaged, in case that saves it work."""
 
     def own_observations(self) -> list[Any] | None:
         """Returns each env's latest observation as a user's env gave it, for a user's teacher.

@@ -72,6 +72,7 @@ class RunFolder:
         self.best = path / BEST_NAME
         self.config_file, self.status_file = path / "config.json", path / "status.json"
         self.train_log, self.eval_log = path / "train.csv", path / "eval.csv"
+        self.lateness_log = path / "lateness.csv"
         self.curve = path / "curve.png"
         self.teacher = path / "teacher"
         """The run folder of the teacher that a student's run trains first."""

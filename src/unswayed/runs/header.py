@@ -23,7 +23,7 @@ class Config:
 
     settings: Settings
     footage: dict[str, str] = field(default_factory=dict)
-    """The digest of each path of footage in the settings."""
+    """The digest of each path of footage in the settings, and of its `data` or `demos`."""
     frames: int = 0
     """How far it had been trained."""
 

@@ -1,11 +1,14 @@
 """Finds a saved run's footage again after its project has been moved or copied."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from unswayed.datasets.data_set import DataSet
 from unswayed.envs.ids import OWN_ENV, is_object
+from unswayed.errors import UnswayedError
 from unswayed.runs.header import Config
 from unswayed.scenery.backgrounds import BUILT_IN, Background
 from unswayed.settings.fields import TEXTURES, Settings
@@ -19,6 +22,20 @@ def digests(settings: Settings) -> dict[str, str]:
     """Returns, by path, the digest of each piece of the settings' footage that is there."""
     found = {each.source: each.digest() for each in _footage(dict(settings))}
     return {path: digest for path, digest in found.items() if digest}
+
+
+def recorded_digests(settings: Settings, saved: Mapping[str, str]) -> dict[str, str]:
+    """Returns the digest of a run's `data` or `demos`, and refuses one that is not as `saved`."""
+    found = {}
+    for name in ("data", "demos"):
+        if (folder := getattr(settings, name)) and (name not in saved or os.path.exists(folder)):
+            found[name] = DataSet.open(Path(folder)).digest
+            if saved.get(name, found[name]) != found[name]:
+                raise UnswayedError(
+                    f"the recordings in {folder} have changed since this run began. Put them back, "
+                    "or learn from the new ones in another --out."
+                )
+    return found
 
 
 def as_here(config: Config, run: Path, named: Values | None = None) -> Settings:
@@ -40,7 +57,7 @@ def as_here(config: Config, run: Path, named: Values | None = None) -> Settings:
         for name in FOOTAGE
         if (value := getattr(s, name))
     }
-    for name in ("start_from", "teacher"):
+    for name in ("start_from", "teacher", "data", "demos"):
         if (saved := getattr(s, name)) and named.get(name):
             update[name] = _find(saved, None, run, [str(named[name])])
     if s.env == OWN_ENV and is_object(named.get("env", "")):  # It is not known which env that was.

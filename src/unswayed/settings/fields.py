@@ -37,11 +37,14 @@ from unswayed.settings.methods import (
     SPDSettings,
     SVEASettings,
 )
+from unswayed.settings.recordings import ImitationSettings, RecordedSettings
 from unswayed.settings.section import Only, Role, Section
 
 TEXTURES = "textures"
 FROM_STATE = "state"
 """As a `teacher`: one that reads the simulator's state, and is trained first or is scripted."""
+RECORDED = "recorded"
+"""As a `teacher`: the actions of the data set that `data` names."""
 OFF_POLICY = Only("learner", "sac", "td3", "state-sac", "dagger")
 
 Options = dict[str, str | bool | int | float]
@@ -74,6 +77,14 @@ class RunSettings(Section):
     teacher: Annotated[str | None, Role.IDENTITY | Role.TASK] = None
     """What a student imitates: state, for a teacher that reads the simulator's state, or a run
     folder, a checkpoint, a policy file, an ONNX file, module:function or file.py:function."""
+    demos: str | None = None
+    """A LeRobot data set of demonstrations with rewards. The policy starts as their clone, and
+    they fill half of each minibatch, together with the steps in which a person takes over."""
+    data_memory_gb: Annotated[PositiveFloat, Role.MACHINE] = 4
+    """The most memory that the decoded frames of --data or --demos may take, in gigabytes."""
+    rate: Annotated[float | None, Role.TASK] = Field(default=None, ge=0.01, le=1000)
+    """Actions a second, in real time. Learning then goes on in a second thread, and holds no
+    action up."""
     from_state: bool = False
     """Act on the simulator's state and draw nothing, as a teacher does."""
     test_env: Annotated[tuple[str, ...], Role.TASK | Role.MONITORING] = ()
@@ -148,6 +159,7 @@ class RunSettings(Section):
     ppo: Annotated[PPOSettings, Only("learner", "ppo")] = PPOSettings()
     state_sac: Annotated[StateSACSettings, Only("learner", "state-sac")] = StateSACSettings()
     dagger: Annotated[DAggerSettings, Only("learner", "dagger")] = DAggerSettings()
+    imitation: Annotated[ImitationSettings, Only("demos", "/*")] = ImitationSettings()
     spd: Annotated[SPDSettings, Only("method", "spd")] = SPDSettings()
     rair: Annotated[RAIRSettings, Only("method", "rair")] = RAIRSettings()
     curl: Annotated[CURLSettings, Only("method", "curl")] = CURLSettings()
@@ -188,9 +200,10 @@ class RunSettings(Section):
         """What the run is, in a few words."""
         if self.teacher:
             method = "" if self.method == "none" else f" with {self.method}"
-            return f"a student{method} on {self.env}"
+            return f"a {'clone' if self.teacher == RECORDED else 'student'}{method} on {self.env}"
         what = "a teacher" if self.from_state else self.method
-        return f"{what} with {self.learner} on {self.env}"
+        shown = " and demonstrations" if self.demos else ""
+        return f"{what} with {self.learner}{shown} on {self.env}"
 
     @property
     def own_augmentations(self) -> list[str]:
@@ -202,7 +215,9 @@ class RunSettings(Section):
         return getattr(self, self.learner.replace("-", "_"))
 
 
-class Settings(DrivingSettings, ProcgenSettings, OwnEnvSettings, ControlSettings, RunSettings):
+class Settings(
+    RecordedSettings, DrivingSettings, ProcgenSettings, OwnEnvSettings, ControlSettings, RunSettings
+):
     @field_validator("*", mode="before")
     @classmethod
     def _as_people_give_it(cls, value: Any, info: ValidationInfo) -> Any:

@@ -19,6 +19,7 @@ def resolve(named: Values, family: str, defaults: Values) -> Settings:
     given = validate(merge(defaults, named))
     chosen: dict[str, Any] = {"env": given.env} | _method_and_learner(given, named)
     facts = chosen | {"family": family, "encoder": given.encoder.kind, "teacher": "none"}
+    facts["demos"] = "yes" if given.demos else "no"
     if given.teacher:
         reads_state = given.teacher == FROM_STATE or given.dagger.state
         chosen["dagger"] = {"state": reads_state}
@@ -32,6 +33,8 @@ def _method_and_learner(given: Settings, named: Values) -> dict[str, Any]:
         usual = {"method": "none", "learner": "dagger"}
     elif given.preset == "teacher":
         usual = {"method": "none", "learner": "ppo" if given.learner == "ppo" else "state-sac"}
+    elif given.demos:
+        usual = {"method": "rad", "learner": "td3"}
     elif given.method in ("drac", "ucb-drac"):
         usual = {"learner": "ppo"}
     return given.model_dump(include={"method", "learner"}) | {

@@ -16,11 +16,13 @@ from unswayed.own_code import is_own, name_of, short_name
 from unswayed.runs.moving import as_here
 from unswayed.settings.fields import Settings, validate
 from unswayed.settings.resolution import Values, merge
+from unswayed.settings.section import Role
 from unswayed.training.methods import find_method, not_named
 from unswayed.training.snapshot import Snapshot
 from unswayed.training.teacher_settings import taught_by
 
 Classes = str | type | Sequence[str | type]
+FREE_AT_LOAD = Settings.names(Role.MACHINE) | {"rate"}
 
 
 def settings_named(
@@ -58,6 +60,9 @@ def arguments_for_loading(
     """Reads a saved agent, and gives it the user's code that is named here and no other."""
     saved, sources = Snapshot.read(path), Sources()
     s = as_here(saved.config, path)
+    # A clone has never had an env, so it takes any setting that describes one.
+    if not s.data and (kept := machine.keys() - FREE_AT_LOAD):
+        raise kept_by_run(min(kept), str(path))
     if env is not None and family_of(s.env) is not Own:
         raise UnswayedError(f"this run is on {s.env}, so it loads without `env`")
     if is_own(s.encoder.kind) and not encoder:
@@ -76,6 +81,13 @@ def arguments_for_loading(
     unnamed = (is_own(s.method) and not method) or (s.own_augmentations and not augmentation)
     found = None if unnamed else find_method(s)
     return replace(saved, config=replace(saved.config, settings=s), method=found), sources
+
+
+def kept_by_run(setting: str, policy: str) -> UnswayedError:
+    return UnswayedError(
+        f"{setting} is for a policy from elsewhere. {policy} is one of ours, and keeps the "
+        "settings of its run."
+    )
 
 
 def _renamed(what: str, saved: str, given: str | type | None) -> str:

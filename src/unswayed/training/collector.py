@@ -42,13 +42,13 @@ class Collector:
     def can_pause(self) -> bool:
         """Whether an evaluation may run now. With a shared env, it waits for an episode's end."""
         envs, steps = self.stepper.envs, self._tally.running_steps
-        if not envs.shared or self.stepper.displaced:
+        if not (envs.shared and steps) or self.stepper.displaced:
             return True
         return min(steps) == 0 or max(steps) >= (envs.episode_limit or np.inf)
 
     def observation(self) -> Observation:
         """Returns what the envs show, after starting new episodes if theirs are gone."""
-        if self.stepper.displaced:
+        if self.stepper.displaced or not self.stepper.observation:
             self.begin_episodes()
         return self.stepper.observation
 
@@ -61,6 +61,7 @@ class Collector:
         self.storing = True
         executed = {**decision, "action": step.action}
         self._buffer.add(executed, step.reward, step.terminated, step.arrival, step.real)
+        self._buffer.taken_over(step.takeovers)
         self._count(step)
         self.storing = False
         if not (self.stepper.envs.seeds_each_episode and step.ended.all()):

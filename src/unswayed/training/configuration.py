@@ -10,6 +10,7 @@ from unswayed.envs.conditions import Conditions, read_by_envs
 from unswayed.envs.families import family_of, settings_for
 from unswayed.envs.own.family import Own
 from unswayed.envs.own.sources import Sources
+from unswayed.envs.recorded.family import as_cloning
 from unswayed.errors import UnswayedError
 from unswayed.own_code import is_own
 from unswayed.runs.folder import RunFolder
@@ -31,9 +32,11 @@ def configure(named: Values, sources: Sources, out: Path | None = None) -> Setti
         sources: The user's envs. The training env is opened if its actions choose the learner.
         out: The run's folder. If the run has begun, its own settings override the preset.
     """
-    given = validate(named)
+    given = validate(named := as_cloning(named))
     named, start, teacher = merge(named), given.start_from, given.teacher
-    named |= {"start_from": os.path.abspath(os.path.expanduser(start))} if start else {}
+    for name in ("start_from", "demos"):
+        if (path := getattr(given, name)) is not None:
+            named[name] = os.path.abspath(os.path.expanduser(path)) if path else None
     if teacher is not None:
         named["teacher"] = teacher = spelt_out(teacher)
     if begun := _begun(out, named):
@@ -84,7 +87,7 @@ def check_resumable(folder: RunFolder, settings: Settings) -> None:
 
 def without_effect(settings: Settings) -> dict[str, str]:
     """Returns the settings that differ from the preset's but have no effect, with the reason."""
-    chosen = settings.model_dump(include={"env", "method", "learner", "preset", "teacher"})
+    chosen = settings.model_dump(include={"env", "method", "learner", "preset", "teacher", "demos"})
     chosen["dagger"] = {"state": settings.dagger.state}
     usual = _settled(settings_for(chosen, {"encoder": {"kind": settings.encoder.kind}}))
     ours, theirs = (flatten(each.model_dump()) for each in (settings, usual))

@@ -86,7 +86,7 @@ class Corrupted(Envs):
         spaces = envs.single_observation_space, envs.single_action_space
         super().__init__(envs.num_envs, *spaces)
         self.metadata, self.episode_limit = envs.metadata, envs.episode_limit
-        self._envs, self._corruption = envs, corruption
+        self._envs, self._corruption, self.recorded = envs, corruption, envs.recorded
         self._cameras = colour_cameras(envs.parts)
         self._bare = next(iter(envs.parts))
         self._lenses: dict[str, Lens] = {}

@@ -26,6 +26,7 @@ class Evaluable(ABC):
         episodes: int | None = None,
         *,
         env: str | OwnEnv | None = None,
+        data: str | PathLike[str] | None = None,
         levels: str | None = None,
         weather: str | None = None,
         scenery: str | None = None,
@@ -37,13 +38,14 @@ class Evaluable(ABC):
         `scenery` stands for a background, levels or a weather, whichever the env takes. Actions
         are deterministic, except on Procgen. A method that adapts, as PAD does, adapts copies of
         the agent, unless `adapt` is False. A `corruption` changes what its cameras show.
+        With `data`, it is shown those recordings, and each return is minus its actions' error.
         """
         s, conditions = self.settings, self.conditions
         episodes = (s.eval_episodes or 10) if episodes is None else episodes
         if episodes < 1:
             raise UnswayedError(f"episodes must be at least 1, got {episodes}")
         condition = self.find_condition(
-            env, background=background, levels=levels, weather=weather, scenery=scenery
+            env, data, background=background, levels=levels, weather=weather, scenery=scenery
         )
         if s.from_state and condition.env == s.env and condition != conditions.seen:
             raise UnswayedError("this agent acts on the state, so no scenery changes its score")
@@ -52,11 +54,18 @@ class Evaluable(ABC):
         return replace(result, exposure=conditions.exposure_of(condition))
 
     def find_condition(
-        self, env: str | OwnEnv | None = None, **sceneries: str | PathLike[str] | None
+        self,
+        env: str | OwnEnv | None = None,
+        data: str | PathLike[str] | None = None,
+        **sceneries: str | PathLike[str] | None,
     ) -> Condition:
         """Returns the condition that `evaluate` would play, given the same arguments."""
         s = self.settings
-        if env is not None:
+        if env is not None and data is not None:
+            raise UnswayedError("a policy is scored in an env or on recordings. Name only one.")
+        if data is not None:
+            env = self.conditions.add_data(data)
+        elif env is not None:
             env = add_scored_env(env, self.conditions.sources, [s.env, *s.test_env])
         named = {kind: str(each) for kind, each in sceneries.items() if each is not None}
         return self.conditions.find(env, **named)

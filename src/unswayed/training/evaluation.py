@@ -10,10 +10,13 @@ import torch
 from unswayed.envs.conditions import Condition, Conditions
 from unswayed.envs.own.masks import colour_cameras
 from unswayed.envs.protocol import Envs, Summary
+from unswayed.envs.recorded.recordings import spread
 from unswayed.nn.observations import Spec
+from unswayed.policies.as_recorded import Renamed
 from unswayed.policies.spaces import check_fit, spec_of
 from unswayed.seeding import derive_seed
 from unswayed.settings.fields import Settings
+from unswayed.training.clock import Clock
 from unswayed.training.corrupted import Corrupted, Corruption
 from unswayed.training.interrupts import Waiting
 from unswayed.training.players import Player, TeacherPlayer
@@ -42,6 +45,8 @@ class Evaluation:
     """The names of the colour and grey ones."""
     exposure: str = ""
     """How much of the condition training saw, where `Agent.evaluate` was asked."""
+    actions: list[np.ndarray] = field(default_factory=list)
+    """On recordings: the actions that the policy gave in each episode."""
 
     @property
     def mean_return(self) -> float:
@@ -77,9 +82,13 @@ class Evaluator:
             with Waiting():
                 envs = self._conditions.for_evaluation(condition, count, str(self._device))
             s = self._conditions.settings
-            if self._spec:
-                check_fit(self._spec, envs, s, condition.name)
-            self._steppers[condition, count] = Stepper(envs, self._spec or _as_given(envs, s))
+            spec = self._spec
+            if spec and (envs.recorded or s.data):
+                envs = Renamed(envs, spec, condition.name)
+                spec = envs.spec
+            elif spec:
+                check_fit(spec, envs, s, condition.name)
+            self._steppers[condition, count] = Stepper(envs, spec or _as_given(envs, s))
         return self._steppers[condition, count]
 
     def __call__(
@@ -91,6 +100,8 @@ class Evaluator:
         corruption: Corruption | None = None,
     ) -> Evaluation:
         stepper = self.prepare(condition, episodes)
+        if own := self._conditions.family_of(condition.env).corruption(condition.scenery):
+            corruption = corruption or Corruption(*own)
         if corruption or not self._spec:
             stepper = Stepper(Corrupted(stepper.envs, corruption), stepper.spec)
         return self._score(player, stepper, condition, episodes, each_step)
@@ -114,8 +125,13 @@ class Evaluator:
 
     def _count(self, condition: Condition, episodes: int) -> int:
         """Returns the fewest envs that play the episodes in the fewest rounds."""
+        episodes = self._available(condition, episodes)
         rounds = -(-episodes // self._conditions.eval_envs(condition, str(self._device)))
         return -(-episodes // rounds)
+
+    def _available(self, condition: Condition, episodes: int) -> int:
+        recorded = self._conditions.family_of(condition.env).recorded_episodes()
+        return min(episodes, recorded or episodes)
 
     def _score(
         self,
@@ -125,6 +141,9 @@ class Evaluator:
         episodes: int,
         each_step: Callable[[], None],
     ) -> Evaluation:
+        episodes, recorded = self._available(condition, episodes), stepper.envs.recorded
+        rate = self._conditions.settings.rate
+        stepper.clock = Clock(rate) if rate and not recorded else None
         count, filmed = stepper.envs.num_envs, min(episodes, 4) if stepper.spec.cameras else 0
         returns: list[float] = []
         summaries: list[Summary] = []
@@ -133,7 +152,7 @@ class Evaluator:
         with RandomStream(self._device, derive_seed(self._seed, "evaluation draws")).in_use():
             for first in range(0, episodes, count):
                 numbers = np.arange(first, first + count)
-                stepper.reset([derive_seed(self._seed, "evaluation", int(n)) for n in numbers])
+                stepper.reset([self._seed_of(int(n), episodes, recorded) for n in numbers])
                 wanted = numbers < episodes
                 totals, ended_with = self._play(
                     stepper, player, wanted, clips[first : first + count], each_step
@@ -142,12 +161,17 @@ class Evaluator:
                 summaries += [ended_with.get(env, {}) for env in np.flatnonzero(wanted).tolist()]
         frames = [frame for clip in clips for frame in clip][:CLIP_STEPS]
         fps = stepper.envs.metadata.get("render_fps") or 30
+        actions = [summary.pop("actions") for summary in summaries] if recorded else []
         whole = [summary for summary in summaries if "cut" not in summary]
         means = stepper.envs.summarise(whole) if any(whole) else {}
         cameras = tuple(colour_cameras(stepper.spec.inputs))
-        return Evaluation(
-            condition.name, returns, frames, fps, player.adapts, summaries, means, cameras
-        )
+        about = condition.name, returns, frames, fps, player.adapts, summaries, means, cameras
+        return Evaluation(*about, actions=actions)
+
+    def _seed_of(self, episode: int, episodes: int, recorded: int) -> int:
+        if recorded:
+            return spread(episodes, recorded)[min(episode, episodes - 1)]
+        return derive_seed(self._seed, "evaluation", episode)
 
     def _play(
         self,
@@ -161,6 +185,7 @@ class Evaluator:
         totals, summaries = np.zeros(len(running)), dict[int, Summary]()
         actions = np.zeros((len(running), stepper.spec.action_size), np.float32)
         most = self._conditions.settings.eval_steps or stepper.envs.episode_limit
+        most = None if stepper.envs.recorded else most
         player.reset(stepper)
         for steps in itertools.count():
             if not running.any() or steps == most:

@@ -14,7 +14,7 @@ from unswayed.objectives.soda import SODA
 from unswayed.objectives.spd import SPD
 from unswayed.own_code import find_class, is_own
 from unswayed.policies.policy import LEARNERS
-from unswayed.settings.fields import Settings, explain
+from unswayed.settings.fields import RECORDED, Settings, explain
 from unswayed.settings.section import Section
 
 METHODS: dict[str, type[Objective]] = {
@@ -79,6 +79,8 @@ def _refusal(method: type[Objective], settings: Settings) -> str | None:
         return f"a student imitates its teacher by dagger, not {s.learner}. Leave --learner out."
     if s.learner == "dagger" and not s.teacher:
         return "dagger imitates a teacher. Use `unswayed distill`, or name one with --teacher."
+    if reason := _refusal_of_recordings(s) or _refusal_of_rate(s):
+        return reason
     if s.from_state and s.teacher:
         return "a student acts on pixels, so it goes with neither from_state nor preset teacher."
     if s.from_state and (s.test_background or s.test_weather):
@@ -99,4 +101,30 @@ def _refusal(method: type[Objective], settings: Settings) -> str | None:
         return "--method none augments nothing. For the plain learner on augmented frames, use rad."
     if s.options and not is_own(s.method):
         return f"options are for a method of your own, and {s.method} has its settings by name."
+    return None
+
+
+def _refusal_of_recordings(s: Settings) -> str | None:
+    if s.teacher == RECORDED and not s.data:
+        return f"the teacher {RECORDED} stands for a data set's actions. Name one with --data."
+    if s.demos and s.teacher:
+        return "--demos is for learning from reward, with `unswayed train`. To clone, give --data."
+    if s.demos and (s.learner not in ("sac", "td3") or s.from_state):
+        return (
+            f"demonstrations go into the replay of td3 or sac, which act on pixels with continuous "
+            f"actions, and this run's learner is {s.learner}. To clone them, use `unswayed distill "
+            "--data`."
+        )
+    return None
+
+
+def _refusal_of_rate(s: Settings) -> str | None:
+    if s.rate and s.data:
+        return "a clone takes no steps, so it has no rate. Give --rate when you evaluate it."
+    if s.rate and LEARNERS[s.learner].on_policy:
+        return (
+            f"{s.learner} stops acting while it learns, so it cannot keep a --rate. Use sac or td3."
+        )
+    if s.rate and s.num_envs > 1:
+        return f"--rate paces one env, and this run has {s.num_envs}. Give --num-envs 1."
     return None

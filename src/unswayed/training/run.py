@@ -2,8 +2,8 @@
 
 import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from unswayed.errors import UnswayedError
@@ -14,7 +14,7 @@ from unswayed.runs.pictures import write_clip, write_curve
 from unswayed.runs.scores import in_short, latest_scores
 from unswayed.training.callbacks import Callback
 from unswayed.training.evaluation import Evaluation, Evaluator
-from unswayed.training.interrupts import Aborted, Interrupted, deferred_signals
+from unswayed.training.interrupts import Aborted, Interrupted, Waiting, deferred_signals
 from unswayed.training.players import Player
 from unswayed.training.progress import showing_progress
 from unswayed.training.threads import thread_share
@@ -61,14 +61,16 @@ class Run:
         """Saves whatever is sound, however it ends. An error then says so in a note."""
         with (
             deferred_signals(self._rescue) as self._check_signals,
-            thread_share(self._settings.threads) as self._share_threads,
+            thread_share(
+                1 if self._settings.rate else self._settings.threads
+            ) as self._share_threads,
         ):
             try:
                 if self._folder:
                     self._folder.write_config(self._agent.config())
                     self._folder.write_status(Status(finished=False, used=self._agent.used))
                     self._files = LogFiles(self._folder.path, self._history)
-                with self._trainer.active(), self._display:
+                with self._trainer.active(), self._display, self._halting():
                     self._take_steps(until, progress)
                 self._check_signals()
             except Aborted:
@@ -93,12 +95,13 @@ class Run:
         self._tell("on_training_start")
         while (tally.frames < min(until, self._budget) or buffer.full) and not self._stop_wanted:
             self._between_steps()
-            self._log_what_is_due()
-            if time.monotonic() - saved >= s.checkpoint_seconds:
-                self._save()
-                saved = time.monotonic()
+            if self._trainer.may_pause:
+                self._log_what_is_due()
+                if time.monotonic() - saved >= s.checkpoint_seconds:
+                    self._save()
+                    saved = time.monotonic()
             if report:
-                report(tally.frames, self._latest.values())
+                report(tally.frames, self._scores())
             if not self._stop_wanted:
                 self._trainer.step()
                 self._tell("on_step")
@@ -113,6 +116,21 @@ class Run:
         if report:
             report(tally.frames, self._latest.values())
 
+    @contextmanager
+    def _halting(self) -> Iterator[None]:
+        """Closes an env that runs in real time as soon as anything fails, before the slow save."""
+        try:
+            yield
+        except Exception:
+            if self._settings.rate:
+                with suppress(UnswayedError), Waiting():
+                    self._agent.conditions.halt()
+            raise
+
+    def _scores(self) -> Iterable[str]:
+        done, due = self._trainer.engine.updates, self._trainer.schedule.offline_updates
+        return [f"cloning: update {done:,} of {due:,}"] if done < due else self._latest.values()
+
     def _tell(self, event: str, *details: object) -> None:
         for callback in self._callbacks:
             answer = getattr(callback, event)(*details)
@@ -126,7 +144,7 @@ class Run:
             if not self._trainer.fault:
                 self._save()
                 raise
-        if self._folder and self._trainer.tally.frames:
+        if self._folder and any(self._trainer.position().values()):
             error.add_note(self._try_to_save(error))
 
     def _rescue(self) -> None:
@@ -183,6 +201,7 @@ class Run:
 
     def _evaluate(self, choosing: bool) -> list[Evaluation]:
         """While `choosing`, the weights become the best policy if they score higher than it."""
+        self._trainer.pause()
         episodes, self.evaluation_wanted = self._settings.eval_episodes, False
         results = [
             self._evaluator(self._player, condition, episodes, self._between_steps)
@@ -234,8 +253,9 @@ class Run:
             self._agent.save_policy(self._folder.best, best=True)
 
     def _final_status(self) -> Status:
+        s = self._settings
         agent, best, scores = self._agent, self._trainer.best, latest_scores(self._history["eval"])
-        taught = agent.evaluate_teacher() if self._settings.teacher and scores else None
+        taught = agent.evaluate_teacher() if s.teacher and scores and not s.data else None
         return Status(
             finished=True,
             updates=self._trainer.engine.updates,

@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode
 from unswayed.envs.own.opengl import shield_triton
 from unswayed.envs.protocol import Envs, Summary
 from unswayed.nn.observations import Observation, Spec
+from unswayed.training.clock import Clock
 from unswayed.training.interrupts import Waiting
 
 
@@ -59,6 +60,9 @@ class Stepper:
     def __init__(self, envs: Envs, spec: Spec) -> None:
         shield_triton()  # The envs are open now, and learning has not begun.
         self.envs, self.spec = envs, spec
+        envs.shrink(spec.cameras)
+        self.clock: Clock | None = None
+        """If it is set, each action waits for its time."""
         self._resetting = np.zeros(envs.num_envs, bool)
         self.observation: Observation = {}
         self._in_doubt = False
@@ -103,9 +107,11 @@ class Stepper:
 
         The episodes that `cut` marks end here, unless the envs reset themselves.
         """
-        self._in_doubt = True
+        self._in_doubt, in_env_units = True, self.spec.to_env(actions)
         with Waiting():
-            raw, reward, terminated, truncated, info = self.envs.step(self.spec.to_env(actions))
+            if self.clock:
+                self.clock.wait()
+            raw, reward, terminated, truncated, info = self.envs.step(in_env_units)
         real = ~self._resetting
         reward, terminated = np.where(real, reward, 0.0), real & terminated
         ended, mode = terminated | (real & truncated), self.envs.metadata["autoreset_mode"]
@@ -139,5 +145,7 @@ class Stepper:
         self._in_doubt = False
 
     def _show(self, raw: Any, began: np.ndarray) -> None:
+        if self.clock and began.all():
+            self.clock.restart()
         self.raw, self.showing = raw, self.spec.read(raw)
         self.observation = stacked(self.observation, self.showing, self.spec, began)

@@ -12,7 +12,7 @@ from unswayed.errors import UnswayedError
 from unswayed.own_code import PICKLES, is_own
 from unswayed.runs.header import read_header
 from unswayed.runs.moving import as_here
-from unswayed.settings.fields import FROM_STATE, Settings
+from unswayed.settings.fields import FROM_STATE, RECORDED, Settings
 from unswayed.settings.resolution import Values
 from unswayed.settings.section import Role
 
@@ -39,7 +39,7 @@ def is_code(teacher: str) -> bool:
 def is_ours(teacher: str) -> bool:
     """Whether it is the path of one of our runs, checkpoints or policy files."""
     return (
-        teacher != FROM_STATE
+        teacher not in (FROM_STATE, RECORDED)
         and not is_code(teacher)
         and (os.path.isdir(teacher) or Path(teacher).suffix.lower() not in (".onnx", *PICKLES))
     )
@@ -49,7 +49,7 @@ def spelt_out(teacher: str) -> str:
     """Makes a path absolute."""
     if not teacher:
         raise UnswayedError(f"the teacher's name is empty. Give {FROM_STATE}, or a policy.")
-    if teacher == FROM_STATE or is_code(teacher):
+    if teacher in (FROM_STATE, RECORDED) or is_code(teacher):
         return teacher
     return os.path.abspath(os.path.expanduser(teacher))
 

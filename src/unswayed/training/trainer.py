@@ -11,11 +11,14 @@ import numpy as np
 import torch
 
 from unswayed.buffers.base import BatchSource, Buffer, Decision
+from unswayed.buffers.demonstrations import Demonstrations, Mix
 from unswayed.buffers.replay import Replay
 from unswayed.buffers.rollout import Rollout
 from unswayed.engine.engine import Engine
 from unswayed.envs.protocol import Envs
 from unswayed.errors import UnswayedError
+from unswayed.learners.imitation import imitating
+from unswayed.learners.twin_critic import TwinCritic
 from unswayed.nn.observations import CRITIC, Observation
 from unswayed.policies.forward import forward_pass, queued_forward_pass
 from unswayed.policies.spaces import check_fit
@@ -28,6 +31,7 @@ from unswayed.training.best import Best
 from unswayed.training.collector import Collector, Tally
 from unswayed.training.networks import Networks
 from unswayed.training.randomness import RandomStream
+from unswayed.training.recorded import open_mix
 from unswayed.training.stepper import Stepper
 from unswayed.training.teachers import Teacher
 
@@ -48,6 +52,8 @@ class Schedule:
     """The steps over which a student takes the envs over from its teacher."""
     shortest_episode: int = 0
     """If set, episodes are cut at random from this many steps on."""
+    offline_updates: int = 0
+    """The updates on demonstrations that come before the first step."""
 
     @classmethod
     def of(cls, s: Settings, on_policy: bool) -> "Schedule":
@@ -59,11 +65,13 @@ class Schedule:
                 0, warmup, s.updates_per_step, s.dagger.handover_steps, s.dagger.shortest_episode
             )
         # A policy that was trained before gathers better experience than chance.
-        return cls(0 if s.start_from else warmup, warmup, s.updates_per_step)
+        random_steps = 0 if s.start_from or s.demos else warmup
+        cloning = s.imitation.clone_updates if s.demos and not s.start_from else 0
+        return cls(random_steps, warmup, s.updates_per_step, offline_updates=cloning)
 
     def updates_due(self, steps: int) -> int:
         """Returns how many updates in all should have run alongside this many steps."""
-        return int((steps + 1 - self.first_update) * self.updates_per_step)
+        return self.offline_updates + int((steps + 1 - self.first_update) * self.updates_per_step)
 
     def teacher_share(self, steps: int) -> float:
         """Returns the chance that a step is the teacher's."""
@@ -92,8 +100,11 @@ class Trainer:
         self._seed, self._learner, self._method = settings.seed, learner, networks.method
         self._settings, self._networks = settings, networks
         self.tally, self.stepper = tally, Stepper(envs, spec)
-        self.engine = networks.engine(networks.stages(), plan)
-        self.buffer = _open_buffer(settings, envs.num_envs, networks)
+        stages = networks.stages()
+        if settings.demos:
+            assert isinstance(learner, TwinCritic)
+            stages = imitating(stages, learner, settings.imitation)
+        self.engine, self.buffer = networks.engine(stages, plan), self._open_buffer()
         self.batches: BatchSource = self.buffer
         self.collector = Collector(self.stepper, self.buffer, tally, settings.seed)
         self.schedule = Schedule.of(settings, learner.on_policy)
@@ -116,8 +127,22 @@ class Trainer:
         """Why it must not be saved or go on, if so."""
         return self._fault or (HALF_STORED if self.collector.storing else None)
 
+    @property
+    def offline(self) -> bool:
+        """Whether it is learning from recordings alone, and leaves the envs as they are."""
+        return self.engine.updates < self.schedule.offline_updates
+
+    @property
+    def may_pause(self) -> bool:
+        """Whether a log row or a checkpoint would hold up no action that has to be on time."""
+        return True
+
+    def pause(self) -> None:
+        """Returns once nothing else is changing the weights. They then rest until the next step."""
+
     def learn_from(self, teacher: Teacher) -> None:
         """Gives a student its teacher. Call it before the first update, and before loading."""
+        teacher.check(self.stepper.envs, self._settings)
         assert isinstance(self.buffer, Replay)
         stages = teacher.join(self._networks.stages(), self.buffer, self._settings)
         self.teacher, self.engine = teacher, self._networks.engine(stages, self._networks.plan)
@@ -126,14 +151,18 @@ class Trainer:
     def active(self) -> Iterator[None]:
         """Call `step` within this."""
         self._started = time.perf_counter() - self.tally.seconds
-        if not self.stepper.observation:
+        if not (self.stepper.observation or self.offline):
             self.collector.begin_episodes()
         with self._random.in_use():
             yield
 
     def step(self) -> None:
-        """Takes one step of the envs or, while the buffer is full, makes one update."""
-        if self.buffer.full:
+        """Takes one step of the envs or, while it is offline or the buffer is full, one update."""
+        if not (self.engine.updates or self.tally.steps):
+            self._observe_recordings()
+        if self.offline:
+            self._update()
+        elif self.buffer.full:
             self._update()
             if not self.buffer.full:
                 self._learner.readings.publish()
@@ -142,8 +171,7 @@ class Trainer:
             self._observe_readings(observation)
             # On a GPU the updates queue behind the action, and run while the simulator steps.
             decided = self._decide(observation)
-            while self.engine.updates < self.schedule.updates_due(self.tally.steps):
-                self._update()
+            self._catch_up()
             if self.teacher:
                 self._collect_labelled(self.teacher, self._checked(decided()))
             else:
@@ -208,6 +236,22 @@ class Trainer:
         """The frames go straight from the file into their slots, as a copy might not fit."""
         self.buffer.load_state_dict({key: {} if key == "frames" else saved[key] for key in saved})
         saved.part("frames").read_into(self.buffer.state_dict()["frames"])
+
+    def _open_buffer(self) -> Buffer:
+        s, networks, count = self._settings, self._networks, self.stepper.envs.num_envs
+        if s.demos:
+            return open_mix(networks.spec, s, count, networks.plan.device)
+        return _open_buffer(s, count, networks)
+
+    def _catch_up(self) -> None:
+        while self.engine.updates < self.schedule.updates_due(self.tally.steps):
+            self._update()
+
+    def _observe_recordings(self) -> None:
+        recordings = self.buffer.demonstrations if isinstance(self.buffer, Mix) else self.buffer
+        if isinstance(recordings, Demonstrations):
+            self._learner.readings.observe(recordings.stored())
+            self._learner.readings.publish()
 
     def _observe_readings(self, observation: Observation) -> None:
         self._learner.readings.observe(observation)

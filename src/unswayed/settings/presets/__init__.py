@@ -19,8 +19,9 @@ def preset_layers(name: str, facts: Mapping[str, str]) -> list[dict[str, Any]]:
     """
     if name not in PRESETS:
         raise unknown("preset", name, PRESETS)
-    is_student = facts["learner"] == "dagger"
-    return _layers(name, facts) + (_layers("student", facts) if is_student else [])
+    added = {"student": facts["learner"] == "dagger", "demonstrations": facts["demos"] == "yes"}
+    names = [name, *(each for each, applies in added.items() if applies)]
+    return [layer for each in names for layer in _layers(each, facts)]
 
 
 def _layers(name: str, facts: Mapping[str, str]) -> list[dict[str, Any]]:

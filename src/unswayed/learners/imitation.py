@@ -1,0 +1,52 @@
+"""Holds a learner with twin critics to its demonstrations.
+
+The policy first clones them. Once it practises, the actor climbs the critics' value as well, scaled
+to a size of one so that the balance holds for any reward (Fujimoto and Gu, 2021).
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torch import Tensor
+
+from unswayed.engine.stages import Batch, Loss, Penalty, Stage
+from unswayed.learners.twin_critic import TwinCritic
+from unswayed.nn.observations import POLICY
+from unswayed.settings.recordings import ImitationSettings
+
+LEAST_VALUE = 0.1
+"""A sparse reward's values begin near zero, where scaling would blow their gradient up."""
+
+
+def cloning_loss(action: Tensor, demonstrated: Tensor) -> Tensor:
+    return (action - demonstrated).square().mean(-1)
+
+
+def imitating(stages: Sequence[Stage], learner: TwinCritic, s: ImitationSettings) -> list[Stage]:
+    """Returns the stages of an update, with the learner's own changed."""
+
+    def error(batch: Batch) -> Tensor:
+        readings = learner.readings(batch.views["now"], POLICY)
+        views = ["features", "strong_features"][: 1 + learner.settings.strong_actor]
+        shown = batch._replace(valid=batch.recorded["demonstrated"])
+        outputs = (learner.actor(batch.shared[view], readings) for view in views)
+        means = (output[:, : batch.action.shape[1]].tanh() for output in outputs)
+        return shown.mean(sum(cloning_loss(mean, batch.action) for mean in means) / len(views))  # type: ignore[arg-type]
+
+    def changed(stage: Stage) -> Stage:
+        def fit_actor(batch: Batch) -> Loss:
+            own, cloning = stage.loss(batch), error(batch)
+            weight = batch.recorded["practising"][0] / own.value.detach().abs().clamp(LEAST_VALUE)
+            loss = weight * own.value + s.actor_weight * cloning
+            return Loss(loss, {**own.logs, "cloning": cloning}, own.shared)
+
+        def fit_temperature(batch: Batch) -> Loss:
+            own = stage.loss(batch)
+            return own._replace(value=own.value * batch.recorded["practising"][0])
+
+        if stage.name == "critic":  # A sparse reward alone would teach the encoder very little.
+            return stage.plus(Penalty("cloning", lambda b: Loss(s.encoder_weight * error(b))))
+        losses = {"actor": fit_actor, "temperature": fit_temperature}
+        return replace(stage, loss=losses.get(stage.name, stage.loss))
+
+    return list(map(changed, stages))
