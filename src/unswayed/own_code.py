@@ -12,12 +12,14 @@ from unswayed.errors import UnswayedError
 
 PICKLES = (".zip", ".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".joblib")
 """The endings of files that can run any code as they load. We never open one."""
+PRETRAINED = "timm:"
+"""How the name of a pretrained encoder begins. It has a colon, but is no code of the user's."""
 
 _given_directly: dict[str, type] = {}
 
 
 def is_own(name: str) -> bool:
-    return ":" in name
+    return ":" in name and not name.startswith(PRETRAINED)
 
 
 def short_name(name: str) -> str:

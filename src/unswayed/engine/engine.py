@@ -48,10 +48,12 @@ class Engine:
         seed: int,
         choose: Callable[[tuple[str, ...]], str | None] = lambda kinds: None,
         repaint: Callable[[Observation], Observation] = lambda observation: observation,
+        remember: Callable[[Observation], None] = lambda view: None,
     ) -> None:
         """`choose` picks an update's augmentation from a view's list, or leaves it to chance.
 
-        `repaint` changes each observation's scenery before any view is made of it.
+        `repaint` changes each observation's scenery before any view is made of it. `remember` is
+        given each view once, for the work on it that every stage would repeat.
         """
         _check(stages, augmentations)
         self.stages = {stage.name: stage for stage in stages}
@@ -69,7 +71,7 @@ class Engine:
         compiled = plan.compiled and not plan.eager_losses
         trained = {p for stage in stages for p in stage.parameters() if compiled}
         self._unmoved = {stage.name: trained - set(stage.parameters()) for stage in stages}
-        self.view_maker = ViewMaker(plan, augmentations, cameras)
+        self.view_maker = ViewMaker(plan, augmentations, cameras, remember)
         # A cycle would keep a dropped engine's memory and graphs until the next collection.
         run_stages = partial(Engine._run_stages, weakref.proxy(self))
         self._run = on_device(run_stages, plan)

@@ -1,10 +1,13 @@
 """A stage's optimiser: Adam, and if the stage asks for it, Muon for its convolutions' kernels."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Stage
+from unswayed.nn.pretrained import backbones_in
 
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -31,9 +34,18 @@ class Optimiser(torch.optim.Adam):
 
     def __init__(self, stage: Stage, plan: Plan) -> None:
         self.moved, self._stage = stage.parameters(), stage
-        self._kernels = [p for p in self.moved if p.dim() == 4 and stage.kernel_learning_rate]
+        # The rates that suit new weights would wipe out what a pretrained network knows.
+        groups: list[dict[str, Any]] = [
+            {"params": tuned, "lr": backbone.learning_rate}
+            for backbone in backbones_in(*stage.moves)
+            if (tuned := [p for p in backbone.parameters() if p.requires_grad])
+        ]
+        pretrained = {p for group in groups for p in group["params"]}
+        new = [p for p in self.moved if p not in pretrained]
+        self._kernels = [p for p in new if p.dim() == 4 and stage.kernel_learning_rate]
+        others = [p for p in new if not any(p is kernel for kernel in self._kernels)]
         super().__init__(
-            [p for p in self.moved if not any(p is kernel for kernel in self._kernels)],
+            [{"params": others}, *groups],
             stage.learning_rate,
             eps=stage.adam_epsilon,
             weight_decay=stage.weight_decay,

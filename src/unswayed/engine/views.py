@@ -25,8 +25,13 @@ class ViewMaker:
     """Augments and scales the cameras of an observation. Vectors pass through unchanged."""
 
     def __init__(
-        self, plan: Plan, augmentations: Mapping[str, Augmentation], cameras: Collection[str]
+        self,
+        plan: Plan,
+        augmentations: Mapping[str, Augmentation],
+        cameras: Collection[str],
+        remember: Callable[[Observation], None] = lambda view: None,
     ) -> None:
+        self._remember = remember
         self._plan, self._augmentations, self._cameras = plan, augmentations, cameras
         self._augment = plan.compile(_augment)
         # Compiled CPU loops load bytes slowly. On a GPU each of these becomes one kernel.
@@ -50,6 +55,7 @@ class ViewMaker:
                     shifted[key] = self._moved(source, "shift")
                 source = shifted[key] if view.shift else source
                 made[view] = self.augmented(source, picks.get(view.strong))
+                self._remember(made[view])
             return made[view]
 
         return make

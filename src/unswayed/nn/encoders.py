@@ -13,8 +13,9 @@ from unswayed.errors import UnswayedError, unknown
 from unswayed.nn import impala
 from unswayed.nn.heads import linear
 from unswayed.nn.observations import Observation, Spec
+from unswayed.nn.pretrained import Adapted, Backbone, Frozen
 from unswayed.nn.winograd import run_winograd
-from unswayed.own_code import find_class, is_own
+from unswayed.own_code import PRETRAINED, find_class, is_own
 from unswayed.settings.learners import EncoderSettings
 
 SMALL_VIEW = 2**20
@@ -137,10 +138,17 @@ class Encoder(nn.Module):
     def __init__(self, spec: Spec, settings: EncoderSettings, winograd: bool = False) -> None:
         super().__init__()
         self.camera_names = list(spec.cameras)
-        stacks = [_trunk(spec, size, settings, winograd) for size in spec.cameras.values()]
+        backbone = _backbone(spec, settings)
+        self.frozen = backbone if isinstance(backbone, Frozen) else None
+        stacks = [
+            Adapted(backbone, name, settings.channels)
+            if backbone
+            else _trunk(spec, size, settings, winograd)
+            for name, size in spec.cameras.items()
+        ]
         self.cameras = nn.ModuleList(stacks)
         if settings.average_pool and is_own(settings.kind):
-            raise UnswayedError("encoder.average_pool is for conv and impala. Pool in your class.")
+            raise UnswayedError("encoder.average_pool is for our encoders. Pool in your class.")
         self._pooled = settings.channels if settings.average_pool else None
         self.feature_size = sum(self._pooled or stack.feature_size for stack in stacks)
         self.latent_size = settings.latent_size if stacks else 0
@@ -158,9 +166,16 @@ class Encoder(nn.Module):
             features.append(flat.unflatten(1, (-1, self._pooled)).mean(1) if self._pooled else flat)
         return features[0] if len(features) == 1 else torch.cat(features, dim=1)
 
+    def remember(self, view: Observation) -> None:
+        """Runs a frozen network on a view now, so that no loss that reads the view has to."""
+        for name in self.camera_names:
+            if self.frozen and name in view:
+                with _precision_of(view[name]):
+                    self.frozen.remember(view[name])
+
     def latents(self, projection: nn.Module, views: Sequence[Observation]) -> Tensor:
         """Returns the latents of several views of one batch, (views, batch, latent)."""
-        if sum(views[0][name].numel() for name in self.camera_names) > SMALL_VIEW:
+        if self.frozen or sum(views[0][name].numel() for name in self.camera_names) > SMALL_VIEW:
             return torch.stack([projection(self(view)) for view in views])
         joined = {name: torch.cat([view[name] for view in views]) for name in self.camera_names}
         return projection(self(joined)).unflatten(0, (len(views), -1))
@@ -176,6 +191,12 @@ class Encoder(nn.Module):
         return self._projections[-1]
 
 
+def _backbone(spec: Spec, settings: EncoderSettings) -> Backbone | None:
+    if not (spec.cameras and settings.kind.startswith(PRETRAINED)):
+        return None
+    return (Frozen if settings.frozen else Backbone)(spec, settings)
+
+
 def _trunk(
     spec: Spec, size: list[int], settings: EncoderSettings, winograd: bool
 ) -> Convolutions | impala.Impala | OwnTrunk | Centred:
@@ -183,7 +204,9 @@ def _trunk(
     if settings.kind == "conv":
         return Convolutions(spec.frame_stack, size, settings, winograd)
     if settings.kind != "impala" and not is_own(settings.kind):
-        raise unknown("encoder.kind", settings.kind, ("conv", "impala", "module:Class"))
+        raise unknown(
+            "encoder.kind", settings.kind, ("conv", "impala", "timm:NAME", "module:Class")
+        )
     trunk = (
         impala.Impala(3 * spec.frame_stack, size, settings.channels, winograd)
         if settings.kind == "impala"

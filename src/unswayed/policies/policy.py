@@ -18,6 +18,7 @@ from unswayed.learners.state_sac import StateSAC
 from unswayed.learners.td3 import TD3
 from unswayed.nn.encoders import Encoder
 from unswayed.nn.observations import POLICY, Observation, Spec
+from unswayed.nn.pretrained import FROZEN
 from unswayed.nn.readings import Readings
 from unswayed.policies.forward import forward_pass
 from unswayed.seeding import derive_seed
@@ -39,6 +40,10 @@ class Weights(nn.Module):
         """Returns each tensor once, though several modules may hold it."""
         return dict(self.named_parameters()) | dict(self.named_buffers())
 
+    def frozen_weights(self) -> dict[str, Tensor]:
+        """Returns those of a frozen network, which are stored once beside any number of others."""
+        return {name: tensor for name, tensor in self.weights().items() if name.startswith(FROZEN)}
+
     @torch.no_grad()
     def load_weights(self, saved: Mapping[str, Tensor], prefix: str = "") -> None:
         """Loads those of its tensors whose names begin with `prefix`."""
@@ -54,6 +59,8 @@ class Weights(nn.Module):
 
 
 class Policy(Weights):
+    """Making one downloads nothing. A pretrained network is filled by loading, or by `Networks`."""
+
     def __init__(self, spec: Spec, settings: Settings, plan: Plan) -> None:
         super().__init__()
         s, learner = settings, LEARNERS[settings.learner]
@@ -73,6 +80,12 @@ class Policy(Weights):
             self.random_state = torch.get_rng_state()
             """Where the draws of its first weights ended. A method's go on from there."""
         self.to(plan.device, memory_format=plan.layout)  # type: ignore[call-overload]
+        self.loaded = False
+        """Whether its weights have come from a saved agent."""
+
+    def load_weights(self, saved: Mapping[str, Tensor], prefix: str = "") -> None:
+        super().load_weights(saved, prefix)
+        self.loaded = True
 
     def predict(self, observation: Any, deterministic: bool = True) -> tuple[np.ndarray, None]:
         """Returns the action, in the env's bounds, for one stack of frames or for a batch."""

@@ -1,6 +1,6 @@
 """The settings of each learner, of the encoder, and of the engine that runs their updates."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     Field,
@@ -11,7 +11,7 @@ from pydantic import (
     field_validator,
 )
 
-from unswayed.own_code import name_of
+from unswayed.own_code import PRETRAINED, name_of
 from unswayed.settings.methods import AugmentationKind
 from unswayed.settings.section import Only, Section
 
@@ -20,22 +20,38 @@ CorruptionKind = Literal[
 ]
 
 
+class Unless(Only):
+    """Marks a field that has no effect while `setting` matches one of the patterns."""
+
+    def holds(self, settings: Any) -> bool:
+        return not super().holds(settings)
+
+
 class EncoderSettings(Section):
     """Settings of the encoder, which is convolutions followed by a projection to the latent."""
 
     kind: str = "conv"
-    """Encoder architecture: conv (plain 3x3 convolutions), impala, or your own module:Class."""
-    channels: Annotated[PositiveInt, Only("encoder.kind", "conv", "impala")] = Field(
+    """Encoder architecture: conv, impala, a pretrained timm:NAME, or your own module:Class."""
+    frozen: Annotated[bool, Only("encoder.kind", "timm:*")] = True
+    """Keep a pretrained network's weights as they were published."""
+    learning_rate: Annotated[
+        PositiveFloat, Only("encoder.kind", "timm:*"), Only("encoder.frozen", "False")
+    ] = 1e-5
+    """Learning rate of a pretrained network that is not frozen, under any learner and method."""
+    channels: Annotated[PositiveInt, Only("encoder.kind", "conv", "impala", "timm:*")] = Field(
         default=32, le=1024
     )
-    """Number of channels in each convolution. IMPALA's first five have half as many."""
+    """Number of channels in each convolution, or in the layer after a pretrained network.
+
+    IMPALA's first five convolutions have half as many.
+    """
     strides: Annotated[tuple[PositiveInt, ...], Only("encoder.kind", "conv")] = Field(
         default=(2, 1, 1, 1), min_length=1
     )
     """Stride of each layer of the conv encoder, which also sets the number of layers."""
     latent_size: PositiveInt = Field(default=50, le=8192)
     """Length of the latent vector."""
-    centre: bool = False
+    centre: Annotated[bool, Unless("encoder.kind", "timm:*")] = False
     """Subtract each channel's mean over the frame, so that a uniform tint has no effect."""
     centre_radius: Annotated[PositiveInt | None, Only("encoder.centre", "True")] = Field(
         default=None, le=2048
@@ -47,6 +63,12 @@ class EncoderSettings(Section):
     """Share one projection between actor, critic and method, instead of giving each its own."""
 
     _class_by_name = field_validator("kind", mode="before")(name_of)
+
+    @field_validator("kind")
+    @classmethod
+    def _without_owner(cls, kind: str) -> str:
+        """Hugging Face shows a model as timm/NAME, and both spellings mean the same run."""
+        return kind.replace(f"{PRETRAINED}timm/", PRETRAINED)
 
 
 class TwinCriticSettings(Section):

@@ -7,6 +7,7 @@ from typing import Any, Self
 from torch import Tensor
 
 from unswayed.errors import UnswayedError
+from unswayed.nn.pretrained import without_frozen
 from unswayed.training.snapshot import Snapshot
 
 
@@ -15,6 +16,10 @@ class Best:
     frames: int
     mean_return: float
     weights: Mapping[str, Tensor]
+    """All but those of a frozen network, which are the same in the latest policy."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "weights", without_frozen(self.weights))
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self | None:
@@ -28,4 +33,5 @@ def at_its_best(agent: Snapshot, best: Best | None) -> Snapshot:
     """Returns the agent as it was when `best` was taken."""
     if not best:
         raise UnswayedError("there is no best policy yet, as no evaluation of training chose one")
-    return replace(agent, weights=best.weights, config=replace(agent.config, frames=best.frames))
+    weights = {**agent.weights, **best.weights}
+    return replace(agent, weights=weights, config=replace(agent.config, frames=best.frames))

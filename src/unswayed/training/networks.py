@@ -1,6 +1,6 @@
 """Puts a policy and a method together, and gives the stages that train them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from unswayed.errors import UnswayedError
 from unswayed.nn.augmentations import OVERLAYS, augmentations
 from unswayed.nn.observations import Observation, Spec
 from unswayed.nn.own_augmentations import own_augmentation
+from unswayed.nn.pretrained import download_into
 from unswayed.nn.repainting import repainter
 from unswayed.nn.textures import heaps, textures
 from unswayed.nn.winograd import suits_winograd
@@ -52,6 +53,8 @@ class Networks(Weights):
         self.spec, self.plan = spec, plan = policy.whole_spec, policy.plan
         self._overlays = _Overlays(s.overlay, spec, plan.device)
         self.encoder, self.learner = policy.encoder, policy.learner
+        if not (policy.loaded or s.start_from):  # Any other run has its weights from a file.
+            download_into(policy)
         with torch.random.fork_rng(devices=[]):
             # The method comes last, so that every method starts from the same learner.
             torch.set_rng_state(policy.random_state)
@@ -64,6 +67,10 @@ class Networks(Weights):
             )
             self.method = method(parts, method_settings(method, s))
         self.to(plan.device, memory_format=plan.layout)  # type: ignore[call-overload]
+
+    def load_weights(self, saved: Mapping[str, Tensor], prefix: str = "") -> None:
+        """`saved` may leave out a frozen network, which the policy already has."""
+        super().load_weights({**self.frozen_weights(), **saved}, prefix)
 
     def stages(self) -> list[Stage]:
         reading = self.method.reading()
@@ -97,7 +104,8 @@ class Networks(Weights):
             with RandomStream(plan.device, derive_seed(s.seed, "own augmentation")).in_use():
                 kinds[name] = own_augmentation(name, shapes, plan.device)
         repaint = dict if adapting else self.repaint
-        return Engine(stages, plan, kinds, self.spec.cameras, s.seed, method.choose, repaint)
+        cameras, remember = self.spec.cameras, self.encoder.remember
+        return Engine(stages, plan, kinds, cameras, s.seed, method.choose, repaint, remember)
 
 
 class _Overlays:

@@ -54,8 +54,9 @@ class Snapshot:
             "used": list(self.used),
             "seen": [vars(_with_fingerprint(each, torch.tensor)) for each in self.seen],
         }
-        rest = {} if training is None else {"history": history, "training": training}
-        write_checkpoint(path, self.config, state | rest)
+        if training is not None:
+            state |= {"history": history, "training": self._without_repeats(training)}
+        write_checkpoint(path, self.config, state)
 
     def history(self) -> History:
         if self.file is None or "history" not in self.file:
@@ -75,6 +76,14 @@ class Snapshot:
                 "train it further, begin a new run with start_from, or load the run's checkpoint."
             )
         return self.file.part("training")
+
+    def _without_repeats(self, training: dict[str, Any]) -> dict[str, Any]:
+        """Leaves out the frozen network that a teacher shares with its student."""
+        teacher = training.get("teacher") or {}
+        if "weights" not in teacher:
+            return training
+        own = {n: x for n, x in teacher["weights"].items() if x is not self.weights.get(n)}
+        return training | {"teacher": teacher | {"weights": own}}
 
 
 def used_in(spec: Spec, s: Settings, earlier: Collection[str] = ()) -> tuple[str, ...]:

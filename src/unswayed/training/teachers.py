@@ -1,7 +1,7 @@
 """What labels a student's steps: one of our policies, an env's script, or a user's own policy."""
 
 from abc import ABC, abstractmethod
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from unswayed.errors import UnswayedError
 from unswayed.learners.critique import criticised
 from unswayed.learners.state_sac import StateSAC
 from unswayed.nn.observations import Observation, Spec
+from unswayed.nn.pretrained import Frozen, backbones_in
 from unswayed.own_code import is_own
 from unswayed.policies.foreign import ForeignPolicy
 from unswayed.policies.forward import queued_forward_pass
@@ -91,15 +92,18 @@ class TrainedTeacher(Teacher):
     """One of our policies. A student's checkpoint holds all of it, so its file may go."""
 
     def __init__(self, saved: Snapshot, student: Settings, device: torch.device) -> None:
-        self.saved: Snapshot = saved
+        self.saved: Snapshot = replace(saved, weights={})  # The policy holds them.
         s = saved.config.settings
         self.acts_on_state = s.from_state
         if is_own(s.encoder.kind) and s.encoder.kind != student.encoder.kind:
             raise not_named("encoder", s.encoder.kind)
         plan = plan_for(saved.spec, s, device, method=None)
-        policy = Policy(saved.spec, s, plan)
-        policy.load_weights(saved.weights)
-        self.spec, self._weights, self._learner = policy.spec, policy.weights(), policy.learner
+        self._policy = policy = Policy(saved.spec, s, plan)
+        # A student's checkpoint has one copy of a frozen network that both use. `join` takes it.
+        frozen = policy.frozen_weights()
+        self._lacks_frozen = frozen.keys().isdisjoint(saved.weights)
+        policy.load_weights({**frozen, **saved.weights})
+        self.spec, self._learner = policy.spec, policy.learner
         self._stack: Observation = {}
         self._act = queued_forward_pass(
             lambda seen: policy.learner.act(seen, True), self.spec, plan, fixed_batch=True
@@ -122,6 +126,7 @@ class TrainedTeacher(Teacher):
         check_fit(self.spec, envs, s, s.env, whom="teacher")
 
     def join(self, stages: list[Stage], replay: Replay, s: Settings) -> list[Stage]:
+        self._share_frozen(stages)
         if not (isinstance(self._learner, StateSAC) and s.dagger.value_weight):
             return stages
         replay.discount = self.saved.config.settings.discount  # Which its critics' values assume.
@@ -132,12 +137,18 @@ class TrainedTeacher(Teacher):
             "format": FORMAT_VERSION,
             "config": self.saved.config.to_json(),
             "spec": asdict(self.saved.spec),
-            "weights": self._weights,
+            "weights": self._policy.weights(),
             "stack": self._stack,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._stack = state["stack"]
+
+    def _share_frozen(self, students: list[Stage]) -> None:
+        own = self._policy.encoder.frozen
+        for other in backbones_in(*(moved for stage in students for moved in stage.moves)):
+            if own and isinstance(other, Frozen) and (self._lacks_frozen or own.equals(other)):
+                own.share(other)
 
 
 def open_teacher(
