@@ -56,7 +56,10 @@ class Model(NamedTuple):
         named = config.hf_hub_filename or ""
         file = named if named.endswith(".safetensors") else WEIGHTS_FILE
         try:
-            return load_file(hub.hf_hub_download(config.hf_hub_id, file))
+            # The client would otherwise wait on the network, even for a file that it has.
+            cached = hub.try_to_load_from_cache(config.hf_hub_id, file)
+            is_there = isinstance(cached, str)
+            return load_file(cached if is_there else hub.hf_hub_download(config.hf_hub_id, file))
         except Exception as error:
             raise UnswayedError(
                 f"cannot get {file} of {config.hf_hub_id} from Hugging Face: {_brief(error)}\n"
@@ -88,6 +91,7 @@ def _config(name: str) -> Any:
 def _strides(name: str) -> list[int]:
     """Returns the pixels between neighbouring places, in the map of each stage."""
     network: Any = _create(name)
+    # LeViT and its kin have this in older versions of timm.
     if any(hasattr(layer, "attention_bias_cache") for layer in network.modules()):
         raise refusal(name, "it keeps results that would be stale once its weights are loaded")
     return [stage["reduction"] for stage in network.feature_info.info]
