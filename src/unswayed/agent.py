@@ -158,7 +158,7 @@ class Agent(Evaluable):
 
     @property
     def used(self) -> tuple[str, ...]:
-        """What training has beyond pixels and reward: any of state, masks and teacher."""
+        """What training has beyond pixels and reward: any of state, masks, teacher and demos."""
         return used_in(self.spec, self.settings, self._used_earlier)
 
     @property
@@ -308,10 +308,6 @@ class Agent(Evaluable):
         return self.conditions.for_training()
 
     def _open_teacher(self, saved: dict[str, Any] | None) -> Teacher | None:
-        if self.settings.teacher == "recorded":
-            from unswayed.training.teachers import ScriptedTeacher
-
-            return ScriptedTeacher()
         return open_teacher(self._named_teacher, saved, self.conditions, self.plan.device)
 
     def _take_teacher(

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from unswayed.runs.folder import Status
 from unswayed.settings.fields import Settings
 
-KINDS = ("state", "masks", "teacher")
+KINDS = ("state", "masks", "teacher", "demos")
 ADAPTED_MARK = " (adapted)"
 NOTE = (
-    " Brackets mark training that used the simulator's state, masks or a teacher, which the "
-    "papers' methods do not."
+    " Brackets mark training that used the simulator's state, masks, a teacher or "
+    "demonstrations, which the papers' methods do not."
 )
 _MARK = re.compile(rf" \[({'|'.join(KINDS)})[a-z, ]*\]")
 
@@ -20,6 +20,7 @@ def used_by(s: Settings, status: Status) -> tuple[str, ...]:
     implied = {
         "state": s.privileged or s.from_state or s.dagger.state,
         "teacher": s.teacher,
+        "demos": s.demos,
     }
     return tuple(kind for kind in KINDS if kind in status.used or implied.get(kind))
 

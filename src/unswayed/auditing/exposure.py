@@ -8,11 +8,12 @@ from unswayed.scenery.backgrounds import Background
 from unswayed.settings.learners import CorruptionKind
 from unswayed.settings.methods import AugmentationKind
 
-LIGHT = {"color-jitter", "lighting"}
+LIGHT = {"color-jitter", "lighting", "repaint"}
 ALIKE: dict[CorruptionKind, set[str]] = {
     "dark": LIGHT,
     "glare": LIGHT,
     "tint": {*LIGHT, "random-convolution", "sigmoid-convolution"},
+    "shadows": {"repaint"},
     "bump": {"shift", "crop", "camera"},
     "occlusion": {"cutout", "cutout-color"},
 }

@@ -32,7 +32,7 @@ class Augmentation(NamedTuple):
 def augmentations(
     shift_reach: tuple[int, int], grayscale_probability: float = 1, overlays: Tensor | None = None
 ) -> dict[str, Augmentation]:
-    """Returns each `AugmentationKind` by name, leaving out `OVERLAYS` if there are no pictures.
+    """Returns each `AugmentationKind` but `repaint`, and `OVERLAYS` only if there are pictures.
 
     `shift_reach` is the largest shift down and across. `overlays` are bytes, (count, 3, height,
     width).

@@ -4,12 +4,13 @@ Where a camera has a mask, its background is replaced. Where it has none, a pict
 it or replaces one of its colours. The picture slides across the stack's frames, as a video would.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from unswayed.nn.augmentations import Augmentation
 from unswayed.nn.corruptions import corrupt_some
 from unswayed.nn.observations import Observation, Spec
 from unswayed.settings.learners import CorruptionKind
@@ -25,6 +26,7 @@ BLEND = 0.6
 KEYED, KEY_REACH = 0.5, (30, 150)
 """With no mask: the share of samples in which a colour is replaced, and how far from that colour a
 pixel may be, summed over its channels."""
+LIGHT: tuple[CorruptionKind, ...] = ("dark", "glare", "tint", "shadows")
 
 
 class Pictures:
@@ -90,6 +92,19 @@ def repainter(
         return result
 
     return repaint
+
+
+def repainting(sizes: Iterable[Sequence[int]], source: Callable[[int], Tensor]) -> Augmentation:
+    """Returns an augmentation that does as `repainter` does with no mask, and changes the light."""
+    pictures = {size: Pictures(source(min(size)), size) for size in set(map(tuple, sizes))}
+
+    def draw(stacks: Tensor) -> tuple[Tensor]:
+        frames = stacks.unflatten(1, (-1, 3))
+        scenery = pictures[tuple(stacks.shape[2:])].draw(*frames.shape[:2])
+        painted = overlaid(frames, _recoloured(scenery, like=frames[:, -1])).byte()
+        return (corrupt_some(painted.flatten(1, 2), LIGHT).view(frames.shape),)
+
+    return Augmentation(draw, lambda frames, painted: painted / 255, compiles=False)
 
 
 def replaced(cutouts: Tensor, scenery: Tensor) -> Tensor:

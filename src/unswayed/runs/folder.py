@@ -53,7 +53,7 @@ class Status:
     exposure: dict[str, str] | None = None
     """How much of each condition training saw, as `Conditions.exposure` gives it."""
     used: tuple[str, ...] = ()
-    """What training had beyond pixels and reward: any of state, masks and teacher."""
+    """What training had beyond pixels and reward: any of state, masks, teacher and demos."""
     teacher_return: float | None = None
     """Of a student's teacher, over the episodes on which the student is evaluated."""
     success: dict[str, SuccessRate] | None = None

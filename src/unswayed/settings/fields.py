@@ -66,7 +66,7 @@ class RunSettings(Section):
     augmentation: tuple[str, ...] = ()
     """In place of the method's own: shift, crop, grayscale, color-jitter, random-convolution,
     sigmoid-convolution, cutout, cutout-color, flip, vertical-flip, rotate, overlay,
-    sliding-overlay, or your own module:Class. Given several, each update uses one."""
+    sliding-overlay, repaint, or your own module:Class. Given several, each update uses one."""
     preset: Annotated[str, Role.IDENTITY] = "quick"
     """quick for a CPU, paper for the published set-up, best for the highest scores on unseen
     scenery, or teacher to learn from the simulator's state."""

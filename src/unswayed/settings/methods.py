@@ -20,6 +20,7 @@ AugmentationKind = Literal[
     "rotate",
     "overlay",
     "sliding-overlay",
+    "repaint",
 ]
 
 

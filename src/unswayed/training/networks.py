@@ -17,7 +17,7 @@ from unswayed.nn.augmentations import OVERLAYS, augmentations
 from unswayed.nn.observations import Observation, Spec
 from unswayed.nn.own_augmentations import own_augmentation
 from unswayed.nn.pretrained import download_into
-from unswayed.nn.repainting import repainter
+from unswayed.nn.repainting import repainter, repainting
 from unswayed.nn.textures import heaps, textures
 from unswayed.nn.winograd import suits_winograd
 from unswayed.objectives.base import Objective, Parts
@@ -99,6 +99,8 @@ class Networks(Weights):
         overlays = self._overlays.pictures if used.intersection(OVERLAYS) else None
         reach = s.shift, s.shift if s.side_shift is None else s.side_shift
         kinds = augmentations(reach, method.grayscale_probability, overlays)
+        if "repaint" in used:
+            kinds["repaint"] = repainting(self.spec.cameras.values(), self._overlays.scenery)
         shapes = [(self.spec.frame_stack, 3, *size) for size in self.spec.cameras.values()]
         for name in filter(is_own, used):
             with RandomStream(plan.device, derive_seed(s.seed, "own augmentation")).in_use():

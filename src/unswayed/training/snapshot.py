@@ -87,8 +87,13 @@ class Snapshot:
 
 
 def used_in(spec: Spec, s: Settings, earlier: Collection[str] = ()) -> tuple[str, ...]:
-    """Returns which of state, masks and teacher a run uses. `earlier` is what its teacher used."""
-    own = {"state": spec.has_true_state, "masks": spec.cutouts, "teacher": s.teacher}
+    """Returns which of state, masks, teacher and demos a run, or `earlier` its teacher, used."""
+    own = {
+        "state": spec.has_true_state,
+        "masks": spec.cutouts,
+        "teacher": s.teacher,
+        "demos": s.demos,
+    }
     return tuple(name for name, used in own.items() if used or name in earlier)
 
 

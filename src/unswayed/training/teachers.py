@@ -23,7 +23,7 @@ from unswayed.policies.forward import queued_forward_pass
 from unswayed.policies.policy import Policy
 from unswayed.policies.spaces import check_fit
 from unswayed.runs.header import FORMAT_VERSION, Config
-from unswayed.settings.fields import FROM_STATE, Settings, validate
+from unswayed.settings.fields import FROM_STATE, RECORDED, Settings, validate
 from unswayed.training.methods import not_named
 from unswayed.training.networks import plan_for
 from unswayed.training.snapshot import Snapshot, used_in
@@ -169,7 +169,7 @@ def open_teacher(
     if isinstance(given, Snapshot) or is_ours(name):
         snapshot = given if isinstance(given, Snapshot) else Snapshot.read(Path(name))
         return TrainedTeacher(snapshot, s, device)
-    if name == FROM_STATE:
+    if name in (FROM_STATE, RECORDED):
         return ScriptedTeacher() if conditions.family.has_scripted_teacher() else None
     if given is None and is_code(name):
         raise not_named("teacher", name)
