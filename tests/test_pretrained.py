@@ -254,8 +254,9 @@ def test_an_export_agrees_with_predict_and_has_one_network(name, frozen, downloa
     downloads.clear()
     agent = Agent.load(tmp_path / "policy", device="cpu")
     assert export_policy(agent, tmp_path / "a.onnx")["largest_difference"] < 1e-4
-    held = sum(map(math.prod, (x.dims for x in onnx.load(tmp_path / "a.onnx").graph.initializer)))
-    assert held < 1.5 * sum(x.numel() for x in backbones_in(agent.policy)[0].state_dict().values())
+    held = [math.prod(each.dims) for each in onnx.load(tmp_path / "a.onnx").graph.initializer]
+    own = [each.numel() for each in backbones_in(agent.policy)[0].state_dict().values()]
+    assert held.count(max(own)) == own.count(max(own))
     assert not downloads
 
 
