@@ -11,8 +11,8 @@ from torch.nn.utils import fuse_conv_bn_weights
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-WITH_ACTIVATION = "BatchNormAct2d"
-"""The class in which timm joins a BatchNorm to the activation after it."""
+NORMS = "BatchNorm2d", "BatchNormAct2d"
+"""In the second of these classes, timm joins a BatchNorm to the activation after it."""
 
 
 class _Trace(TorchFunctionMode):
@@ -48,10 +48,11 @@ def fold_batch_norms(network: nn.Module, example: Tensor) -> None:
     convolutions: dict[Any, nn.Conv2d] = {
         layer.weight: layer for layer in network.modules() if isinstance(layer, nn.Conv2d)
     }
-    for name, norm in list(network.named_modules()):
-        if not (type(norm) is nn.BatchNorm2d or type(norm).__name__ == WITH_ACTIVATION):
-            continue
-        given = trace.input_by_mean.get(norm.running_mean)
+    norms: dict[str, Any] = {
+        name: layer for name, layer in network.named_modules() if type(layer).__name__ in NORMS
+    }
+    for name, norm in norms.items():
+        given: Any = trace.input_by_mean.get(norm.running_mean)
         layer = convolutions.get(trace.kernel_behind.get(given))
         # A skip connection may read the same output, and needs it as it was.
         if layer and all(trace.reads[x] == 1 for x in (given, layer.weight, norm.running_mean)):
