@@ -16,7 +16,7 @@ from unswayed.analysis.tables import ABSENT, Cell, Table, cells
 COUNTS: dict[str, Callable[[list[Score]], list[int]]] = {
     "frames": lambda cell: [score.run.frames for score in cell],
     "runs": lambda cell: [len(cell)],
-    "episodes": lambda cell: [score.run.setup.settings.eval_episodes for score in cell],
+    "episodes": lambda cell: [score.episodes for score in cell],
 }
 """Each has a column if the lines differ in it, and otherwise stands in the note."""
 TEACHER, MEAN = "teacher", "mean"

@@ -68,7 +68,8 @@ def read_evaluations(
     for name in setup.conditions:
         own = (log.conditions == name) & (log.frames <= end)
         final = log.returns[own & (log.frames == end)]
-        if len(final) != s.eval_episodes:
+        # Recordings may have fewer episodes than were asked for.
+        if len(final) != s.eval_episodes and not (s.data and len(final)):
             raise UnswayedError(
                 f"incomplete: its {'last' if is_last else 'chosen'} evaluation has {len(final)} of "
                 f"{s.eval_episodes} episodes on {name}"

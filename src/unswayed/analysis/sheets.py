@@ -32,7 +32,7 @@ def sheets(study: Study, rankings: Sequence[Ranking]) -> dict[str, str]:
         has_success, used = reports_success(cell), " ".join(cell[0].run.used)
         for score in cell:
             run = score.run
-            about = run.seed, run.name, run.frames, run.setup.settings.eval_episodes
+            about = run.seed, run.name, run.frames, score.episodes
             success = _shares(SUCCESS.estimate([score]) if has_success else None)
             scores.append((*key, *about, score.final, used, run.teacher_return, *success))
         gap = (nan, nan) if block.seen else _mean_and_sd(GAP, cell)

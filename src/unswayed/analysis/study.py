@@ -28,6 +28,10 @@ class Score(NamedTuple):
         return self.run.evaluations[self.logged]
 
     @property
+    def episodes(self) -> int:
+        return int(self.evaluations.episodes[-1])
+
+    @property
     def final(self) -> float:
         return float(self.evaluations.returns[-1])
 

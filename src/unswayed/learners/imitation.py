@@ -45,6 +45,7 @@ def imitating(stages: Sequence[Stage], learner: TwinCritic, s: ImitationSettings
             return own._replace(value=own.value * batch.recorded["practising"][0])
 
         if stage.name == "critic":  # A sparse reward alone would teach the encoder very little.
+            stage = replace(stage, kernel_learning_rate=s.kernel_learning_rate)
             return stage.plus(Penalty("cloning", lambda b: Loss(s.encoder_weight * error(b))))
         losses = {"actor": fit_actor, "temperature": fit_temperature}
         return replace(stage, loss=losses.get(stage.name, stage.loss))

@@ -32,5 +32,7 @@ class ImitationSettings(Section):
     """Updates on the demonstrations alone, before the env takes its first step."""
     actor_weight: NonNegativeFloat = 1.0
     """Weight of the demonstrated actions' error in the actor's loss, where the value has 1."""
+    kernel_learning_rate: NonNegativeFloat = 3e-3
+    """Learning rate of the convolutions, which Muon trains. With 0, Adam trains them too."""
     encoder_weight: NonNegativeFloat = 1.0
     """Weight of that error in the loss that trains the encoder."""
