@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from unswayed.bench import augmentations, control, highway, report, updates, whole_runs
+from unswayed.bench import augmentations, control, highway, link, report, updates, whole_runs
 from unswayed.bench.timing import Measured
 from unswayed.bench.workloads import CONTROL, PROCGEN, Workload
 from unswayed.envs.families import settings_for
@@ -12,7 +12,7 @@ from unswayed.training.methods import METHODS
 
 Part = Literal[
     "env", "highway", "augmentations", "update", "learners", "methods", "sizes", "procgen",
-    "start", "runs", "overheads", "long", "report",
+    "start", "runs", "overheads", "long", "report", "link",
 ]  # fmt: skip
 PLAIN = "plain float32"
 
@@ -79,6 +79,11 @@ def cases(part: Part, device: str, rounds: int) -> Iterator[Case]:
             yield Case(
                 "highway step", partial(highway.ours, rounds), "MuJoCo with software OpenGL", theirs
             )
+        case "link":
+            for height, width in link.SIZES:
+                ours, theirs = (partial(f, height, width, rounds) for f in (link.ours, link.forked))
+                name = f"linked step, two {height}x{width} cameras"
+                yield Case(name, ours, "Gymnasium's AsyncVectorEnv", theirs)
         case "augmentations":
             ours, theirs = (
                 partial(f, device, rounds) for f in (augmentations.ours, augmentations.kornia)

@@ -69,9 +69,10 @@ def make(
         "carla": carla,
     }
     given |= {"observe": observe, "read_as": read_as, "value_range": value_range}
-    given |= {"cameras": cameras, "mujoco_renderer": mujoco_renderer, "env_python": env_python}
+    given |= {"cameras": cameras, "mujoco_renderer": mujoco_renderer}
     named: dict[str, Any] = {"env": env_id, "action_repeat": action_repeat}
     named |= {name: value for name, value in given.items() if value}
+    named |= {} if env_python is None else {"env_python": env_python}
     kind, sources = family_of(env_id), Sources()
     settings = validate(kind.defaults | named)
     refuse_misplaced(settings)

@@ -73,7 +73,7 @@ class DrivingSettings(Section):
 
 
 class OwnEnvSettings(BackgroundSettings):
-    env_python: Annotated[str | None, Role.MACHINE] = None
+    env_python: Annotated[str | None, Role.MACHINE] = Field(default=None, min_length=1)
     """Your own env: a command that starts the Python to run it in, such as robot/bin/python or
     'ssh HOST python3'. That Python needs only Gymnasium and NumPy."""
     observe: Annotated[tuple[str, ...] | None, Role.INPUT] = None

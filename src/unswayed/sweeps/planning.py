@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from unswayed.agent import Agent
 from unswayed.buffers.base import stored
 from unswayed.envs.conditions import Conditions
+from unswayed.envs.own.sources import Sources
 from unswayed.errors import UnswayedError
 from unswayed.runs.files import replacing
 from unswayed.runs.folder import RunFolder
@@ -56,7 +57,7 @@ def plan(sweep: Sweep) -> list[Job]:
         s = sweep.runs[job.name]
         with _naming(job):
             if (scenery := s.model_dump_json(include=OF_THE_SCENERY)) not in sceneries:
-                with closing(Conditions(s)) as conditions:
+                with closing(Conditions(s, _sources(s))) as conditions:
                     conditions.check()
                 sceneries.add(scenery)
             if (shape := s.model_dump_json(exclude=NOT_SHAPE)) not in step_bytes:
@@ -85,6 +86,14 @@ def claimed(jobs: list[Job]) -> Iterator[None]:
         with replacing(out / "sweep.json") as partial:
             partial.write_text(json.dumps({"runs": [job.name for job in jobs]}, indent=2) + "\n")
         yield
+
+
+def _sources(s: Settings) -> Sources:
+    """The sweep's file has named its env and its command, so they may be run."""
+    sources = Sources()
+    sources.use_python(s.env_python)
+    sources.add(s.env, s.env)
+    return sources
 
 
 def _check_settings(job: Job, settings: Settings) -> None:

@@ -7,6 +7,7 @@ both directions, so an env may reuse or change its own.
 from collections.abc import Mapping
 from copy import copy, deepcopy
 from decimal import Decimal
+from functools import reduce
 from numbers import Real
 from typing import Any
 
@@ -20,8 +21,14 @@ from unswayed.errors import UnswayedError
 SEED_LIMIT = 2**31 - 2**16
 """Many envs keep a seed in a signed 32-bit integer, and a vector env adds each env's index."""
 LARGEST_REWARD = float(np.finfo(np.float32).max)
-SUCCESS_KEYS = ("is_success", "success")
-TAKEOVER_KEY = "intervene_action"
+SUCCESS_KEYS = (("is_success",), ("success",), ("succeed", "next.success"))
+"""The first group that an env uses counts. gym-hil has its task's verdict and its operator's."""
+TAKEOVER_KEYS = TAKEN_ACTION, TOOK_OVER, EXECUTED_ACTION = (
+    "intervene_action",
+    "is_intervention",
+    "teleop_action",
+)
+"""HIL-SERL gives the first only in a takeover. gym-hil gives the other two in every step."""
 NUMERIC = "biuf"
 """NumPy's kinds of real numbers."""
 
@@ -79,13 +86,19 @@ def step(env: Any, action: Any, count: int | None = None) -> tuple[Any, Any, Any
 
 def success(info: Info, count: int = 1) -> np.ndarray | None:
     """Returns whether each env reports success in this step, or None if `info` does not say."""
-    for key in SUCCESS_KEYS:
-        if key in info:
-            values = on_host(_without_gaps(info[key]))
-            # An env may use the key for something else, which is no reason to stop a run.
-            if values.dtype.kind in NUMERIC and values.size == count:
-                return values.reshape(-1) >= 1
+    for keys in SUCCESS_KEYS:
+        said = [_said(info[key], count) for key in keys if key in info]
+        if verdicts := [each for each in said if each is not None]:
+            return reduce(np.logical_or, verdicts)
     return None
+
+
+def _said(value: Any, count: int) -> np.ndarray | None:
+    """Returns whether an entry of `info` says yes, for each env."""
+    values = on_host(_without_gaps(value))
+    # An env may use the key for something else, which is no reason to stop a run.
+    usable = values.dtype.kind in NUMERIC and values.size == count
+    return values.reshape(-1) >= 1 if usable else None
 
 
 def _without_gaps(values: Any) -> Any:
@@ -97,13 +110,21 @@ def _without_gaps(values: Any) -> Any:
 
 def takeover(info: Info, shape: tuple[int, ...] | None) -> np.ndarray | None:
     """Returns a copy of the action that a person put in place of ours in one env, if any did."""
-    if (value := info.get(TAKEOVER_KEY)) is None:
-        return None
+    key = TAKEN_ACTION
+    if info.get(key) is None:
+        if TOOK_OVER not in info or not _said(info[TOOK_OVER], 1):
+            return None
+        key = EXECUTED_ACTION
+    if (value := info.get(key)) is None:
+        raise UnswayedError(
+            f"info[{TOOK_OVER!r}] says that a person took over, but not what they did. Give the "
+            f"action that was executed as info[{key!r}]."
+        )
     action = np.array(on_host(value))
     usable = action.dtype.kind in NUMERIC and action.size == np.prod(shape or ())
     if not (usable and np.isfinite(action).all()):
         raise UnswayedError(
-            f"info[{TAKEOVER_KEY!r}] must be an action of shape {shape}, got {_in_words(value)}"
+            f"info[{key!r}] must be an action of shape {shape}, got {_in_words(value)}"
         )
     return action.reshape(shape or ())
 

@@ -89,6 +89,14 @@ class Own(BackgroundFamily):
     def side_by_side(self) -> bool:
         return self.settings.num_envs > 1 or self.settings.eval_envs is not None
 
+    def check(self) -> None:
+        s = self.settings
+        if s.env_python and all(map(is_object, (s.env, *s.test_env))):
+            raise UnswayedError(
+                "a Python object cannot move to the interpreter of env_python. Name the env by its "
+                "id, or as file.py:function."
+            )
+
     def single(self, scenery: str, device: str) -> gym.Env[Any, Any]:
         """Opens one env that keeps its own form, stacked along a new first axis."""
         s, choice, built = self.settings, self._trained_on(), self._source.another()
@@ -154,8 +162,8 @@ class Own(BackgroundFamily):
         if self.settings.cameras and not self._choice.drawn:
             raise UnswayedError(
                 f"cameras has no effect, as we do not draw {self.env}. That takes an env with a "
-                "MuJoCo model and data, --mujoco-renderer unswayed, and render among any keys "
-                "of --observe."
+                "MuJoCo model and data, --mujoco-renderer unswayed, no --env-python, and render "
+                "among any keys of --observe."
             )
         return self._choice
 

@@ -1,6 +1,5 @@
 """Holds the open instances of a user's envs, and has them take turns."""
 
-import inspect
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -9,10 +8,11 @@ import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
 from unswayed.envs.ids import EnvId, is_object
-from unswayed.envs.own.building import copy_of, factory_of
+from unswayed.envs.own.copies import copy_of
 from unswayed.envs.own.dm_control import DmControlEnv, is_dm_env
+from unswayed.envs.own.factories import build, factory_of, takes_render_mode
 from unswayed.envs.own.failures import blaming, close
-from unswayed.envs.own.robotics import mend_robotics
+from unswayed.envs.own.link.env import LinkedEnv
 from unswayed.errors import UnswayedError
 
 AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
@@ -24,12 +24,11 @@ RENDER_MODES = ("rgb_array", "depth_array")
 class Source:
     """One env of the user's. It has a main instance, and makes others only when it is asked to."""
 
-    def __init__(self, given: str | OwnEnv, take_turn: Callable[["Source"], None]) -> None:
-        """`take_turn` is called before its main instance is opened or lent."""
+    def __init__(self, given: str | OwnEnv, among: "Sources") -> None:
         self._instance = _as_gymnasium(given)
         if self._instance is None and not (isinstance(given, str) or callable(given)):
             raise UnswayedError(f"env must be an id, a Gymnasium env or a function, got {given!r}")
-        self.given, self._take_turn = given, take_turn
+        self.given, self._among = given, among
         self.name = given if isinstance(given, str) else _name_of(given)
         self.borrower: object = None
         """The batch whose episode the main instance is playing."""
@@ -48,13 +47,13 @@ class Source:
         if self._instance is not None:
             return self._instance
         if self._built is None:
-            self._take_turn(self)
+            self._among.take_turn(self)
             self._built = self._build()
         return self._built
 
     def lend(self, borrower: object) -> AnyEnv:
         """Returns the main instance to be reset, which ends any episode that it was playing."""
-        self._take_turn(self)
+        self._among.take_turn(self)
         env, self.borrower = self.main(), borrower
         return env
 
@@ -81,9 +80,12 @@ class Source:
 
     def ask_to_render(self) -> bool:
         """Whether its envs give frames from `render()`, once rebuilt for that if need be."""
-        if self.main().render_mode not in RENDER_MODES and self._built is not None:
-            parameters = inspect.signature(self._factory()).parameters.values()
-            if any(p.name == "render_mode" or p.kind is p.VAR_KEYWORD for p in parameters):
+        if (env := self.main()).render_mode not in RENDER_MODES and self.builds:
+            if isinstance(env, LinkedEnv):  # Its factory is not to be imported here.
+                can_be_asked = env.takes_render_mode
+            else:
+                can_be_asked = takes_render_mode(self._factory())
+            if can_be_asked:
                 self.close()
                 self._arguments = {"render_mode": "rgb_array"}
         return self.main().render_mode in RENDER_MODES
@@ -100,9 +102,9 @@ class Source:
 
     def _build(self) -> AnyEnv:
         with blaming(self.name, "build"):
-            factory = self._factory()
-            mend_robotics()
-            env = _as_gymnasium(built := factory(**self._arguments))
+            if self._among.python and isinstance(self.given, str):
+                return LinkedEnv(self._among.python, self.given, self._arguments)
+            env = _as_gymnasium(built := build(self._factory(), self._arguments))
         if env is None:
             raise UnswayedError(f"{self.name} must give a Gymnasium env, and gave {built!r}")
         return env
@@ -129,7 +131,7 @@ class Sources:
 
     def new(self, given: str | OwnEnv) -> Source:
         """Returns a source that takes turns with these, and has no id yet."""
-        return Source(given, self._take_turn)
+        return Source(given, self)
 
     def add(self, env_id: str, given: str | OwnEnv) -> None:
         if env_id not in self.named:
@@ -158,7 +160,8 @@ class Sources:
                 if source is not but:
                     closing.callback(source.close)
 
-    def _take_turn(self, source: Source) -> None:
+    def take_turn(self, source: Source) -> None:
+        """Is called before a source's main instance is opened or lent."""
         if self.take_turns:
             self.close(but=source)
 

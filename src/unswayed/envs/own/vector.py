@@ -9,7 +9,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from unswayed.envs.own import boundary
 from unswayed.envs.own.batch import OwnEnvs
-from unswayed.envs.own.boundary import TAKEOVER_KEY, Info, entry_of
+from unswayed.envs.own.boundary import TAKEOVER_KEYS, Info, entry_of
 from unswayed.envs.own.choice import Choice
 from unswayed.envs.own.failures import FAILURES, blame, blaming
 from unswayed.envs.own.masks import MASK
@@ -134,10 +134,10 @@ class OwnVector(OwnEnvs):
                 self._succeeded |= success & which
         if ended.any():
             reports["summary"] = self._summaries(self._succeeded, ended)
-        if TAKEOVER_KEY in info or TAKEOVER_KEY in last_info:
+        if any(key in info or key in last_info for key in TAKEOVER_KEYS):
             shape = self.single_action_space.shape
             reports["takeover"] = [
-                boundary.takeover(entry_of(last_info if over else info, TAKEOVER_KEY, env), shape)
+                boundary.takeover(_takeover_of(last_info if over else info, env), shape)
                 for env, over in enumerate(ended)
             ]
         return reports
@@ -197,6 +197,10 @@ def _autoreset_mode(env: Any) -> AutoresetMode:
         raise UnswayedError(
             f"metadata['autoreset_mode'] must be a gymnasium.vector.AutoresetMode, got {mode!r}"
         ) from None
+
+
+def _takeover_of(info: Info, env: int) -> Info:
+    return {k: v for key in TAKEOVER_KEYS for k, v in entry_of(info, key, env).items()}
 
 
 def _row(parts: Parts, env: int) -> Parts:

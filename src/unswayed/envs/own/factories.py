@@ -1,18 +1,15 @@
-"""Makes instances of a user's env: from an id, or as copies of one."""
+"""Builds the env that an id names. Another interpreter runs this too: see `link/program.py`."""
 
-import copy
-import gc
+import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
-from multiprocessing.connection import Connection
-from types import FunctionType, ModuleType
 from typing import Any
 
 import gymnasium as gym
 
 from unswayed.envs.ids import EnvId
 from unswayed.envs.own.failures import blaming
+from unswayed.envs.own.robotics import mend_robotics
 from unswayed.errors import UnswayedError
 from unswayed.own_code import import_own
 
@@ -28,28 +25,17 @@ def factory_of(env_id: str) -> Callable[..., Any]:
     return partial(_make_registered, named, **named.arguments)
 
 
-def copy_of[Env](env: Env, name: str) -> Env:
-    """Returns a deep copy of an env, or refuses one that holds something that has no copy."""
-    with suppress(Exception):  # A handle to a window, a process or a robot refuses in its own way.
-        if not _holds_pipe(env):
-            return copy.deepcopy(env)
-    raise UnswayedError(
-        f"cannot copy {name} to make several envs. Pass a function that builds it, or "
-        "set num_envs=1 and leave eval_envs out."
-    )
+def build(factory: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    mend_robotics()
+    return factory(**arguments)
 
 
-def _holds_pipe(env: object) -> bool:
-    """Whether it holds a pipe, which lets itself be copied and then closes the original's file."""
-    waiting, visited = [env], set()
-    while waiting:
-        part = waiting.pop()
-        if isinstance(part, Connection):
-            return True
-        if id(part) not in visited and not isinstance(part, type | FunctionType | ModuleType):
-            visited.add(id(part))
-            waiting += gc.get_referents(part)
-    return False
+def takes_render_mode(factory: Callable[..., Any]) -> bool:
+    try:
+        parameters = inspect.signature(factory).parameters.values()
+    except ValueError:  # A class that is written in C may have no signature.
+        return False
+    return any(p.name == "render_mode" or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
 def _make_registered(named: EnvId, /, **arguments: Any) -> gym.Env[Any, Any]:
