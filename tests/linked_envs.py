@@ -64,6 +64,10 @@ class Arm(gym.Env):
             os._exit(0)
         os.kill(os.getpid(), signal.SIGKILL)
 
+    def terminate(self):
+        os.kill(os.getpid(), signal.SIGTERM)
+        self.hang()
+
     def old_style(self):
         return self.show(), 0.0, False, {}
 

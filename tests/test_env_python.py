@@ -209,6 +209,13 @@ def test_a_crash_is_named_and_saved_and_learning_goes_on(python, tmp_path):
         assert agent.learn(2).frames == 4
 
 
+def test_the_env_is_closed_if_its_interpreter_is_terminated(python, diary):
+    agent = tiny_agent(arm(diary, "terminate"), env_python=python, **IDLE)
+    with agent, pytest.raises(UnswayedError, match="status 143"):
+        agent.learn(8)
+    assert diary.read_text().split() == ["opened", "terminate", "closed"]
+
+
 @pytest.mark.parametrize(
     ("command", "cause"),
     [

@@ -35,7 +35,7 @@ class Server:
         self._incoming, self._outgoing, self._stderr = incoming, outgoing, os.dup(2)
         self._env: Any = None
         self._info_keys: list[str] = []
-        self._stoppable = True
+        self._stoppable, self._status = True, 0
         self._closing, self._closed = threading.Lock(), threading.Event()
         # Ctrl-C is for the trainer, which finishes its step, saves, and only then closes us.
         with suppress(OSError):
@@ -57,6 +57,7 @@ class Server:
                     self._stoppable = False
         finally:
             self._close_unasked()
+        sys.exit(self._status)
 
     def build(self, env_id: str, arguments: dict[str, Any], info_keys: list[str]) -> Any:
         with blaming(env_id, "build"):
@@ -93,8 +94,8 @@ class Server:
         return self._env.render()
 
     def close(self) -> None:
+        self._stoppable = False
         if self._closing.acquire(blocking=False):
-            self._stoppable = False
             try:
                 if self._env is not None:
                     self._env.close()
@@ -108,7 +109,7 @@ class Server:
             return encode((relay(error), None))
 
     def _with_lean_info(self, result: Any, length: int) -> Any:
-        """Drops what may be large and is not read. A malformed result is for our boundary."""
+        """Drops what may be large and is not read. The trainer names a malformed result."""
         sound = isinstance(result, (tuple, list)) and len(result) == length
         if not (sound and isinstance(info := result[-1], Mapping)):
             return result
@@ -116,9 +117,9 @@ class Server:
         lean = {key: info[key] for key in keys if key in self._info_keys or _is_small(info[key])}
         return (*result[:-1], lean)
 
-    def _stop(self, *_: object) -> None:
+    def _stop(self, number: int, _: object) -> None:
         if self._stoppable:
-            self._stoppable = False
+            self._stoppable, self._status = False, 128 + number
             raise Stopped
 
     def _watch(self) -> None:
@@ -138,8 +139,9 @@ class Server:
 
     def _close_unasked(self) -> None:
         # Our output may have gone with the trainer, and a print that fails would cut `close` short.
-        for stream in (1, 2) if not self._closing.locked() else ():
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        if not self._closing.locked():
+            for stream in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         try:
             self.close()
         except FAILURES:
