@@ -308,6 +308,7 @@ def test_the_env_is_closed_if_we_are_killed(python, tmp_path):
         assert (tmp_path / fate).read_text().split() == ["opened", fate, "closed"]
 
 
+@pytest.mark.slow
 def test_a_password_can_be_typed_and_ctrl_c_saves_and_then_closes(python, tmp_path, diary):
     asks = "read word </dev/tty; [ $word = sesame ] || exit"
     named = tiny_settings(env=arm(diary, "ctrl_c"), out=str(tmp_path / "run"), **IDLE)
