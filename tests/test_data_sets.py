@@ -311,6 +311,7 @@ FAULTS = {
     "info.json is damaged": file_fault("meta/info.json", halve),
     "codebase_version 'v1.6'": info_fault(codebase_version="v1.6"),
     "fps: input should be greater than 0": info_fault(fps=0),
+    "unknown dtype 'Video'": info_fault(features={CAMERA: {"dtype": "Video"}}),
     "no feature called action": info_fault(features={}),
     "'../x.parquet', which leads outside": info_fault(data_path="../x.parquet"),
     "'/x.mp4', which leads outside": info_fault(video_path="/x.mp4"),

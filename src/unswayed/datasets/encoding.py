@@ -16,13 +16,20 @@ KEY_FRAMES = 10
 """One frame in this many decodes by itself, which bounds the cost of a seek."""
 
 
+def _loss(size: tuple[int, ...]) -> int:
+    """Returns x264's rate factor, at which 0 loses nothing."""
+    return 0 if is_small(size) else 16
+
+
 def describe(size: tuple[int, ...], fps: float) -> dict[str, Any]:
     """Returns what info.json says about a camera's videos."""
     return {
         "video.height": size[0],
         "video.width": size[1],
         "video.codec": "h264",
-        "video.pix_fmt": "gbrp" if is_small(size) else "yuv444p",
+        # lerobot's editing tools encode with these, and have no planar RGB, as small frames are.
+        "video.pix_fmt": "yuv444p",
+        "video.crf": _loss(size),
         "video.is_depth_map": False,
         "video.fps": fps,
         "video.channels": 3,
@@ -36,8 +43,9 @@ class Encoder:
     def __init__(self, file: Path, size: tuple[int, ...], rate: Fraction) -> None:
         self.file, self.size = file, size
         lossless = is_small(size)
-        options = {"preset": "veryfast", "tune": "zerolatency", "g": str(KEY_FRAMES)}
-        options |= {"qp": "0"} if lossless else {"crf": "16"}
+        options = {"tune": "zerolatency", "g": str(KEY_FRAMES), "crf": str(_loss(size))}
+        # Without loss, a slower preset saves a fifth of the bytes, and decodes in twice the time.
+        options["preset"] = "ultrafast" if lossless else "veryfast"
         self._container = av.open(f"file:{file.absolute()}", "w", format="mp4")
         self._stream: Any = self._container.add_stream(
             "libx264rgb" if lossless else "libx264", rate, options

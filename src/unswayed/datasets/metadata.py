@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from unswayed.datasets.files import fault, reading
+from unswayed.datasets.keys import OBSERVATION
 from unswayed.datasets.tables import open_table
 from unswayed.errors import UnswayedError
 
@@ -21,6 +22,7 @@ MOST_EPISODES = 200_000
 MOST_STEPS = 20_000_000
 SPLIT_IT = "Split the data set, and give a part of it."
 _CORRECT_IT = "Correct that file."
+_OTHER_TYPES = ("video", "image", "string", "language", "audio")
 _PLACEHOLDER = re.compile(r"\{\w+(:0?\d?d)?\}")
 
 
@@ -33,7 +35,7 @@ class Feature(BaseModel):
 
     @property
     def is_numeric(self) -> bool:
-        return self.dtype.startswith(("float", "int", "uint", "bool"))
+        return bool(re.fullmatch(r"(float|u?int)\d*|double|bool", self.dtype))
 
     @property
     def is_depth(self) -> bool:
@@ -105,6 +107,10 @@ def read_metadata(folder: Path) -> tuple[Info, list[Entry]]:
         fix = f"Formats {', '.join(VERSIONS)} are read, and lerobot converts older ones."
         raise fault(file, None, f"has the codebase_version {named!r}", fix)
     info = _validated(Info, given, file)
+    for key, f in info.features.items():
+        if key.startswith(OBSERVATION) and not f.is_numeric and f.dtype not in _OTHER_TYPES:
+            fix = "Make it video, image or a type of number, or remove that feature."
+            raise fault(file, None, f"has the unknown dtype {f.dtype!r} for {key}", fix)
     entries = (_entries_3 if version == "3.0" else _entries_2)(folder, info)
     return info, _checked(folder, entries)
 
