@@ -115,10 +115,13 @@ def read_metadata(folder: Path) -> tuple[Info, list[Entry]]:
     return info, _checked(folder, entries)
 
 
-def _checked(folder: Path, listed: Iterable[Entry]) -> list[Entry]:
-    entries = sorted(islice(listed, MOST_EPISODES + 1), key=lambda entry: entry.number)
-    if len(entries) > MOST_EPISODES:
+def _check_count(folder: Path, episodes: int) -> None:
+    if episodes > MOST_EPISODES:
         raise fault(folder, None, f"has more than {MOST_EPISODES:,} episodes", SPLIT_IT)
+
+
+def _checked(folder: Path, listed: Iterable[Entry]) -> list[Entry]:
+    entries = sorted(listed, key=lambda entry: entry.number)
     if sum(entry.length for entry in entries) > MOST_STEPS:
         raise fault(folder, None, f"has more than {MOST_STEPS:,} steps", SPLIT_IT)
     for one, other in pairwise(entries):
@@ -132,26 +135,34 @@ def _checked(folder: Path, listed: Iterable[Entry]) -> list[Entry]:
 def _entries_2(folder: Path, info: Info) -> Iterator[Entry]:
     """Formats 2.0 and 2.1 have a line, a table and videos for each episode."""
     file, keys = folder / "meta/episodes.jsonl", None
-    with reading(file, None, RecursionError), file.open(encoding="utf-8-sig") as lines:
-        for count, line in enumerate(lines, 1):
-            if not line.strip():
-                continue
-            try:
-                row = _validated(_Row, json.loads(line), file, f"line {count}: ")
-            except json.JSONDecodeError as error:
-                raise ValueError(f"line {count} is not one JSON object") from error
-            number = row.episode_index
-            at = {"episode_index": number, "episode_chunk": number // info.chunks_size}
-            if keys is None:
-                keys = _video_keys(info, _keys_on_disk(folder, info, at))
-            videos = {key: Span(_video(folder, info, key, at)) for key in keys}
-            yield Entry(number, row.length, _path(folder, info.data_path, at), videos)
+    with reading(file, None), file.open(encoding="utf-8-sig") as opened:
+        filled = ((count, line) for count, line in enumerate(opened, 1) if line.strip())
+        lines = list(islice(filled, MOST_EPISODES + 1))
+    _check_count(folder, len(lines))
+    for count, line in lines:
+        try:
+            row = _validated(_Row, json.loads(line), file, f"line {count}: ")
+        except (ValueError, RecursionError):
+            with reading(file, None):  # It may be a Git LFS pointer.
+                raise ValueError(f"line {count} is not one JSON object") from None
+        number = row.episode_index
+        at = {"episode_index": number, "episode_chunk": number // info.chunks_size}
+        if keys is None:
+            keys = _video_keys(info, _keys_on_disk(folder, info, at))
+        videos = {key: Span(_video(folder, info, key, at)) for key in keys}
+        yield Entry(number, row.length, _path(folder, info.data_path, at), videos)
 
 
 def _entries_3(folder: Path, info: Info) -> Iterator[Entry]:
     """Format 3.0 has tables of episodes, which say where in the shared files each one is."""
-    keys = None
-    for file in sorted(folder.glob("meta/episodes/*/[!.]*.parquet")):
+    files, keys, count = sorted(folder.glob("meta/episodes/*/[!.]*.parquet")), None, 0
+    if not files:
+        fix = "Copy the data set again. A recording that was killed may never have written them."
+        raise fault(folder / "meta/episodes", None, "has no tables of episodes", fix)
+    for file in files:
+        with open_table(file, None) as table:
+            _check_count(folder, count := count + table.metadata.num_rows)
+    for file in files:
         with open_table(file, None) as table:
             names = [name for name in table.schema_arrow.names if not name.startswith("stats/")]
             if keys is None:

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import time
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 from tempfile import mkdtemp
@@ -29,7 +30,7 @@ FILE_STEPS, FILE_MEGABYTES, FILE_SECONDS = 20_000, 200, 60
 
 def check_unused(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UnswayedError(f"{folder} exists already, and is not empty. Name a new folder.")
+        raise UnswayedError(f"{folder} exists already, and is no empty folder. Name a new one.")
 
 
 class Writer:
@@ -62,9 +63,10 @@ class Writer:
         finally:
             for take in self._takes:
                 take.discard()
-            shutil.rmtree(self._scratch)
-            if self._made and not any(self.folder.iterdir()):
-                self.folder.rmdir()
+            shutil.rmtree(self._scratch, ignore_errors=True)
+            if self._made:
+                with suppress(OSError):  # It goes only if it is empty.
+                    self.folder.rmdir()
 
     def begin(self) -> Take:
         """Begins an episode, which is then given to `keep` or `drop`. Several may be under way."""
