@@ -73,7 +73,9 @@ def join(parts: Iterable[Path], file: Path, rate: Fraction) -> None:
         stream, count = None, 0
         for part in parts:
             with av.open(f"file:{part.absolute()}", "r", format="mp4") as source:
-                stream = stream or joined.add_stream_from_template(source.streams.video[0])
+                # Opaque, or PyAV 15 would open an encoder that has no planar RGB.
+                given = source.streams.video[0]
+                stream = stream or joined.add_stream_from_template(given, opaque=True)
                 for packet in source.demux():
                     if packet.size:
                         # No frame is stored out of order, so the count is each one's time.
