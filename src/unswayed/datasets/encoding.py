@@ -41,7 +41,6 @@ class Encoder:
     """H.264 with colour at full resolution, which keeps thin limbs and takes odd sizes."""
 
     def __init__(self, file: Path, size: tuple[int, ...], rate: Fraction) -> None:
-        self.file, self.size = file, size
         lossless = is_small(size)
         options = {"tune": "zerolatency", "g": str(KEY_FRAMES), "crf": str(_loss(size))}
         # Without loss, a slower preset saves a fifth of the bytes, and decodes in twice the time.

@@ -21,11 +21,12 @@ def reading(file: Path, episode: int | None, *failures: type[Exception]) -> Iter
     """Turns a library's `failures` on a file into an error that names it."""
     if not file.is_file():
         raise fault(file, episode, "is missing")
+    failures = OSError, ValueError, *failures
     try:
         yield
     except PermissionError as error:
         raise fault(file, episode, "may not be read", "Change its permissions.") from error
-    except (OSError, ValueError, *failures) as error:
+    except failures as error:
         with file.open("rb") as opened:
             if opened.read(len(_LFS_POINTER)) == _LFS_POINTER:
                 fix = "Run `git lfs pull` in the data set's folder."
