@@ -130,7 +130,7 @@ def test_a_clone_resumes_exactly_and_its_checkpoint_holds_no_frames(beacon, tmp_
     whole = clone(beacon, frames=160).learn()
     clone(beacon, frames=160, out=tmp_path / "run").learn(64)
     assert_same_weights(clone(beacon, frames=160, out=tmp_path / "run").learn(), whole)
-    assert whole.trainer.state_dict()["recordings"]["frames"] == {}
+    assert whole.trainer.state_dict()["data set"]["frames"] == {}
 
 
 def test_recordings_that_have_changed_are_refused_and_moved_ones_are_found(tmp_path):

@@ -83,12 +83,12 @@ def test_the_env_waits_until_the_policy_is_a_clone(demos):
 def test_half_of_each_minibatch_is_demonstrations(demos):
     agent = with_demos(Painter(name=1), demos)
     before = agent.trainer.buffer.minibatch(None, ["now"])
-    assert before.recorded["demonstrated"].all()
+    assert before.recorded["exemplary"].all()
     assert not before.recorded["practising"].any()
     batch = agent.learn(12).trainer.buffer.minibatch(None, ["now", 2])
     names = [read_paint(stack)[0][0] for stack in batch.observations["now"]["pixels"]]
     assert sorted(names) == [1] * 8 + [DEMO] * 8
-    assert batch.recorded["demonstrated"].tolist() == [name == DEMO for name in names]
+    assert batch.recorded["exemplary"].tolist() == [name == DEMO for name in names]
     assert batch.recorded["actions"].shape == (2, 16, 2)
 
 
@@ -113,7 +113,7 @@ def test_takeovers_join_the_demonstrations_and_outlast_the_replay(demos, steps):
     agent = with_demos(env, demos, 0, frame_stack=3, replay_size=240, warmup_steps=999, n_step=2)
     batch = agent.learn(300 if 0 in steps else 14).trainer.buffer.minibatch(1200, ["now", "next"])
     found = set()
-    for row in batch.recorded["demonstrated"].nonzero()[:, 0]:
+    for row in batch.recorded["exemplary"].nonzero()[:, 0]:
         now, later = (read_paint(batch.observations[m]["pixels"][row]) for m in ("now", "next"))
         name, episode, step = now[-1]
         if name != DEMO:

@@ -29,7 +29,7 @@ def trained(env, out, **changes):
 
 
 def inspected(folder, env=None):
-    return inspect(choose(Study.of([folder]), Request())[0], env, None)
+    return inspect(choose(Study.of([folder]), Request())[0], Request(env=env))
 
 
 @pytest.fixture(scope="module")

@@ -19,6 +19,7 @@ class Request(NamedTuple):
     env: str | None = None
     """The user's own code, which is imported only if it is named here."""
     encoder: str | None = None
+    env_python: str | None = None
 
 
 def choose(study: Study, request: Request) -> tuple[dict[str, Record], str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from unswayed.agent import Agent
+from unswayed.analysis.choice import Request
 from unswayed.analysis.records import Record
 from unswayed.analysis.saliency import action_map
 from unswayed.analysis.states import States, play
@@ -37,16 +38,19 @@ class Inspection:
             self.skipped[why].append(what)
 
 
-def inspect(runs: Mapping[str, Record], env: str | None, encoder: str | None) -> Inspection:
+def inspect(runs: Mapping[str, Record], request: Request) -> Inspection:
     """Returns each agent's latents and maps, for states that the first agent to open plays into."""
     found, frames = Inspection(), max(run.setup.settings.frame_stack for run in runs.values())
     with thread_share(1):  # So that the figures do not depend on the cores.
         for row, run in runs.items():
             s = run.setup.settings
-            own_env = env if env and family_of(env) is family_of(s.env) else None
-            own_encoder = encoder if is_own(s.encoder.kind) else None
+            env = request.env if family_of(request.env or "") is family_of(s.env) else None
+            encoder = request.encoder if is_own(s.encoder.kind) else None
+            python = request.env_python if s.env_python else None
             try:
-                with Agent.load(run.folder.path, own_env, "cpu", encoder=own_encoder) as agent:
+                with Agent.load(
+                    run.folder.path, env, "cpu", encoder=encoder, env_python=python
+                ) as agent:
                     if not found.states:
                         _collect(found, agent, run.setup.labels, frames)
                     if found.states:

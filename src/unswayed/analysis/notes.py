@@ -8,6 +8,7 @@ from unswayed.analysis.study import Block, Score
 ADAPTED = " An adapted row goes on learning during each episode, so it is not zero-shot."
 STOPPED = " A run that stops early may have used fewer frames, and keeps its best policy."
 TAUGHT = " A teacher is scored in the scenery of training, and its frames are not counted."
+CLONED = " On recordings, a return is minus the error of the actions."
 SEEN_BEFORE = ", seen before"
 
 
@@ -26,6 +27,7 @@ def caveats(blocks: Sequence[Block]) -> str:
     runs = {score.run for block in blocks for cell in block.cells.values() for score in cell}
     note = ADAPTED * any(run.adapted for run in runs)
     note += STOPPED * any(run.setup.settings.stop_early for run in runs)
+    note += CLONED * any(run.setup.settings.data is not None for run in runs)
     for block in blocks:
         if rows := "; ".join(block.where(seen_before).rows):
             note += f" These rows started from a run that had seen {block.tested} before: {rows}."

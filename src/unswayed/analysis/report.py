@@ -80,7 +80,7 @@ def _inside_agents(study: Study, request: Request, data: dict[str, str]) -> Sect
         return section
     from unswayed.analysis import insights, inspection  # Only now is torch needed.
 
-    found = inspection.inspect(chosen, request.env, request.encoder)
+    found = inspection.inspect(chosen, request)
     section.notes += [f"Skipped {'; '.join(what)}: {why}" for why, what in found.skipped.items()]
     if found.latents:
         table, data["latent-distance.csv"] = insights.distance_table(found)

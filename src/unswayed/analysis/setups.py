@@ -45,7 +45,9 @@ class Setup:
         self.backgrounds = {
             name: family.background(each.scenery)
             for name, each in self.conditions.items()
-            if each.env == s.env and isinstance(family, BackgroundFamily)
+            if each.env == s.env
+            and isinstance(family, BackgroundFamily)
+            and not family.corruption(each.scenery)
         }
         idle = idle_settings(s, read_by_envs(s))
         shared = {*Settings.names(Role.PROTOCOL), *family.protocol}
@@ -53,7 +55,8 @@ class Setup:
         del self.protocol["frames"]  # Budgets may differ, since the tables show them.
         # A preset asks only whether a teacher reads the state.
         teacher = s.teacher and ("state" if s.dagger.state else "pixels")
-        self._usual = preset_values(s.preset, s.env, s.method, s.learner, s.encoder.kind, teacher)
+        chosen = s.preset, s.env, s.method, s.learner, s.encoder.kind
+        self._usual = preset_values(*chosen, teacher, bool(s.demos))
         # Another method's or learner's group is left out, so its values are never compared.
         unread = {name for name, group in s if isinstance(group, Section) and name in idle}
         self.values = {
@@ -62,7 +65,7 @@ class Setup:
         }
         # The seed of a starting point or of a teacher does not make it another experiment.
         noise = r"[-_/,]?seed[-_=]?\d+|/(checkpoint|policy)\.safetensors$"
-        for name, path in ("start_from", s.start_from), ("teacher", s.teacher):
+        for name, path in ("start_from", s.start_from), ("teacher", s.teacher), ("demos", s.demos):
             self.values |= {name: re.sub(noise, "", path)} if path else {}
         self.labels: dict[str, str] = {}
 
@@ -94,10 +97,17 @@ def portable(env: str) -> str:
 
 @cache
 def preset_values(
-    preset: str, env: str, method: str, learner: str, encoder: str, teacher: str | None = None
+    preset: str,
+    env: str,
+    method: str,
+    learner: str,
+    encoder: str,
+    teacher: str | None = None,
+    demos: bool = False,
 ) -> dict[str, Any]:
     """Returns a preset's settings by dotted name. Another kind of encoder counts as a change."""
     named = {"preset": preset, "env": env, "method": method, "learner": learner, "teacher": teacher}
+    named |= {"demos": "demos"} if demos else {}
     plain = settings_for(named)
     kind = plain.encoder.kind
     usual = plain if kind == encoder else settings_for(named, {"encoder": {"kind": encoder}})

@@ -8,8 +8,8 @@ import torch
 from unswayed.agent import Agent
 from unswayed.envs.conditions import Condition
 from unswayed.seeding import derive_seed
+from unswayed.training.evaluation import open_stepper
 from unswayed.training.players import Player
-from unswayed.training.stepper import Stepper
 
 EPISODES, STEPS = 8, (3, 8, 16, 28)
 """The states are those of each episode after so many steps."""
@@ -36,7 +36,7 @@ def play(
     """
     spec, player = agent.policy.spec, Player(agent.policy, deterministic=True)
     most = min(EPISODES, agent.conditions.eval_envs(condition, "cpu"))
-    stepper = Stepper(agent.conditions.for_evaluation(condition, most, "cpu"), spec)
+    stepper = open_stepper(agent.conditions, condition, most, "cpu", spec)
     everyone = np.arange(stepper.envs.num_envs)
     kept: dict[int, list[dict[str, torch.Tensor]]] = {time: [] for time in STEPS}
     taken: list[np.ndarray] = []

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from unswayed.bench import augmentations, control, highway, link, report, updates, whole_runs
+from unswayed.bench import augmentations, control, highway, link, report, robot, updates, whole_runs
 from unswayed.bench.timing import Measured
 from unswayed.bench.workloads import CONTROL, PROCGEN, Workload
 from unswayed.envs.families import settings_for
@@ -12,7 +12,7 @@ from unswayed.training.methods import METHODS
 
 Part = Literal[
     "env", "highway", "augmentations", "update", "learners", "methods", "sizes", "procgen",
-    "start", "runs", "overheads", "long", "report", "link",
+    "start", "runs", "overheads", "long", "report", "link", "rate", "recordings",
 ]  # fmt: skip
 PLAIN = "plain float32"
 
@@ -84,6 +84,13 @@ def cases(part: Part, device: str, rounds: int) -> Iterator[Case]:
                 ours, theirs = (partial(f, height, width, rounds) for f in (link.ours, link.forked))
                 name = f"linked step, two {height}x{width} cameras"
                 yield Case(name, ours, "Gymnasium's AsyncVectorEnv", theirs)
+        case "rate":
+            busy, idle = (partial(robot.lateness, device, rounds, each) for each in (True, False))
+            yield Case("lateness at 10 Hz, 99th percentile", busy, "with no learner", idle)
+        case "recordings":
+            for episodes in (20, 200):
+                name = f"loading {episodes} recorded episodes"
+                yield Case(name, partial(robot.loading, episodes, rounds))
         case "augmentations":
             ours, theirs = (
                 partial(f, device, rounds) for f in (augmentations.ours, augmentations.kornia)

@@ -105,6 +105,9 @@ class Buffer(BatchSource):
     def taken_over(self, envs: Sequence[int]) -> None:
         """Is told in which envs a person took the step that was just added."""
 
+    def succeeded(self, envs: Sequence[int]) -> None:
+        """Is told in which envs that step ended an episode with success."""
+
     def logs(self) -> dict[str, float]:
         return {}
 

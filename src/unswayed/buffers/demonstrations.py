@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from unswayed.buffers.base import Decision
 from unswayed.buffers.replay import Replay
 from unswayed.engine.stages import Moment, Transitions
 from unswayed.nn.observations import Observation
@@ -17,8 +18,8 @@ OVER_STEPS = ("actions", "taken")
 class Demonstrations(Replay):
     """Holds whole episodes of one env. A checkpoint leaves them out, as their files have them."""
 
-    name, sized_by = "recordings", "the number of episodes"
-    steps = 0
+    name, sized_by = "data set", "the number of episodes"
+    steps = longest = 0
 
     def add_episode(
         self,
@@ -44,6 +45,7 @@ class Demonstrations(Replay):
         self._columns["terminated"][last - 1] |= terminated
         self._columns["age"][start : last + 1, 0] = np.arange(last + 1 - start)
         self._written[0], self.steps = last + 1, self.steps + last - start
+        self.longest = max(self.longest, last - start)
 
     def stored(self) -> Observation:
         """Returns every frame and reading."""
@@ -94,16 +96,29 @@ class Corrections(Replay):
 class Mix(Replay):
     """A replay whose minibatches are half demonstrations and corrections (Ball et al., 2023).
 
-    Until it has a step of its own, they are nothing else. A minibatch records which samples were
-    `demonstrated`, and whether the agent is `practising` yet.
+    Until it has a step of its own, they are nothing else. A minibatch records whether the agent is
+    `practising` yet, and which samples are `exemplary`: those, and its own steps that led to a
+    success within the length of a demonstration.
     """
 
+    marks = ("exemplary",)
     demonstrations: Demonstrations
     corrections: Corrections
+
+    def add(self, decision: Decision, reward: np.ndarray, *outcome: Any) -> None:  # type: ignore[override]
+        super().add({**decision, "exemplary": np.zeros_like(reward)}, reward, *outcome)
 
     def taken_over(self, envs: Sequence[int]) -> None:
         for env in envs:
             self.corrections.copy(self, env)
+
+    def succeeded(self, envs: Sequence[int]) -> None:
+        for env in envs:
+            arrival = self._written[env] - 1
+            steps = min(
+                self._columns["age"][arrival % self._length, env], self.demonstrations.longest
+            )
+            self._columns["exemplary"][np.arange(arrival - steps, arrival) % self._length, env] = 1
 
     def minibatch(
         self, size: int | None, moments: Sequence[Moment], cameras: bool = True
@@ -117,11 +132,10 @@ class Mix(Replay):
             self.corrections.minibatch: corrected,
             self.demonstrations.minibatch: size - own - corrected,
         }
-        whole = _joined([draw(n, moments, cameras) for draw, n in shares.items() if n], self.device)
-        marks = {
-            "demonstrated": (torch.arange(size) >= own).float(),
-            "practising": torch.full((size,), float(practising)),
-        }
+        parts = [draw(count, moments, cameras) for draw, count in shares.items() if count]
+        whole, exemplary = _joined(parts, self.device), torch.ones(size)
+        exemplary[:own] = parts[0].recorded.get("exemplary", 1)
+        marks = {"exemplary": exemplary, "practising": torch.full((size,), float(practising))}
         return whole._replace(recorded={**whole.recorded, **marks})
 
     def state_dict(self) -> dict[str, Any]:
@@ -142,6 +156,6 @@ def _joined(parts: Sequence[Transitions], device: torch.device) -> Transitions:
     action, reward, discount, valid = (torch.cat([p[i] for p in parts]) for i in range(1, 5))  # type: ignore[misc]
     recorded = {
         name: torch.cat([p.recorded[name] for p in parts], int(name in OVER_STEPS))
-        for name in parts[0].recorded
+        for name in parts[-1].recorded
     }
     return Transitions(observations, action, reward, discount, valid, recorded)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -13,6 +14,8 @@ from unswayed.nn.observations import Spec
 
 class Replay(Buffer):
     name, sized_by = "replay", "replay_size"
+    marks: ClassVar[tuple[str, ...]] = ()
+    """More numbers that a subclass keeps for each step, and that a minibatch records."""
 
     def __init__(
         self,
@@ -29,7 +32,8 @@ class Replay(Buffer):
     ) -> None:
         """A `labelled` replay keeps a teacher's action, as `label`, beside each executed one."""
         slots = math.ceil(capacity / num_envs) + spec.frame_stack + 1, num_envs
-        columns = {"label": (spec.action_size,)} if labelled else {}
+        columns: dict[str, tuple[int, ...]] = dict.fromkeys(self.marks, ())
+        columns |= {"label": (spec.action_size,)} if labelled else {}
         super().__init__(spec, slots, columns, seed, device)
         self._recorded = list(columns)
         self.discount, self._n_step, self._batch_size = discount, n_step, batch_size

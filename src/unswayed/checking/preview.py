@@ -17,6 +17,7 @@ from unswayed.nn.observations import Observation
 from unswayed.own_code import short_name
 from unswayed.seeding import derive_seed
 from unswayed.settings.methods import AugmentationKind
+from unswayed.training.evaluation import open_stepper
 from unswayed.training.randomness import RandomStream
 from unswayed.training.stepper import Stepper
 
@@ -59,7 +60,7 @@ def preview(agent: Agent, episodes: int, every_kind: bool = False) -> dict[str, 
 
 def _stepper(agent: Agent, condition: Condition) -> Stepper:
     """One env plays all episodes, as CARLA has one."""
-    return Stepper(agent.conditions.for_evaluation(condition, 1, "cpu"), agent.policy.spec)
+    return open_stepper(agent.conditions, condition, 1, "cpu", agent.policy.spec)
 
 
 def _cameras(agent: Agent, observation: Observation) -> Observation:

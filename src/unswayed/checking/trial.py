@@ -14,6 +14,7 @@ from unswayed.nn.observations import Spec
 from unswayed.runs.folder import RunFolder
 from unswayed.settings.fields import Settings
 from unswayed.training.configuration import check_resumable
+from unswayed.training.evaluation import open_stepper
 from unswayed.training.stepper import Stepper
 
 
@@ -64,14 +65,15 @@ def _play(agent: Agent, trains: bool, most_steps: int) -> Iterator[Finding]:
     stepper = agent.trainer.stepper if trains else Stepper(agent.conditions.for_training(), spec)
     record = Record.of(stepper, spec, s.seed, most_steps)
     yield from check_inputs(record, spec, s)
-    yield from check_episodes(record, s)
-    yield from check_seeding(record, stepper, spec, s.seed)
+    if not s.data:
+        yield from check_episodes(record, s)
+        yield from check_seeding(record, stepper, spec, s.seed)
 
 
 def _evaluation(agent: Agent, condition: Condition) -> Iterator[Finding]:
-    envs = agent.conditions.for_evaluation(condition, 1, str(agent.plan.device))
-    spec = agent.policy.spec
-    Record.of(Stepper(envs, spec), spec, agent.settings.seed, most_steps=2)
+    where = agent.conditions, condition, 1, str(agent.plan.device)
+    stepper = open_stepper(*where, agent.policy.spec)
+    Record.of(stepper, stepper.spec, agent.settings.seed, most_steps=2)
     remark = agent.remarks[condition.name]
     yield Finding("evaluation", "ok", f"{condition.name} ({remark}) loads and steps")
 

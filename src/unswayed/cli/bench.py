@@ -14,7 +14,7 @@ from unswayed.cli.flags import JsonFlag
 from unswayed.engine.hardware import find_device
 from unswayed.errors import UnswayedError
 
-SLOW: tuple[Part, ...] = ("sizes", "runs", "overheads", "long", "report")
+SLOW: tuple[Part, ...] = ("sizes", "runs", "overheads", "long", "report", "rate", "recordings")
 
 
 def bench(
@@ -28,7 +28,8 @@ def bench(
     """Time the simulators, every learner and every method beside a reference.
 
     Args:
-        only: Time just these parts. By default all but sizes, runs, overheads, long and report.
+        only: Time just these parts. By default all but sizes, runs, overheads, long, report, rate
+            and recordings.
         everything: Time those too. It takes about an hour on two cores.
         match: Time just the rows whose name holds this text.
         rounds: How often each row is timed.

@@ -24,6 +24,7 @@ def report(
     task: str | None = None,
     env: str | None = None,
     encoder: str | None = None,
+    env_python: str | None = None,
 ) -> None:
     """Compare finished runs in one HTML page, with CSV, Markdown and LaTeX tables and PDF figures.
 
@@ -35,10 +36,13 @@ def report(
         task: Whose checkpoints to open. By default the task with the most rows.
         env: Their module:factory, if it is your own. A checkpoint alone imports no code.
         encoder: Their module:Class, if it is your own.
+        env_python: The command that starts their env's Python, if they had one.
     """
     if agents < 0:
         raise UnswayedError(f"agents must be at least 0, got {agents}")
-    study = write_report(runs, out.expanduser(), selection, Request(agents, task, env, encoder))
+    study = write_report(
+        runs, out.expanduser(), selection, Request(agents, task, env, encoder, env_python)
+    )
     for name, why in list(study.left_out.items())[:MOST_LISTED]:
         print(f"left out {name}: {why}", file=sys.stderr)
     print(f"{summary(study)} Open {out / PAGE}")

@@ -143,21 +143,11 @@ class Conditions:
         return "validation" if exposure == "unseen" and validated else exposure
 
     def for_training(self) -> Envs:
-        # The CPU draws a frame while the GPU is busy with the update.
-        s = self.settings
-        where = self.seen.scenery, s.num_envs, s.render_device or "cpu"
-        if s.from_state:
-            return self.family.open_state(s.num_envs, training=True)
-        if s.teacher:
-            return self.family.open_for_student(*where, s.dagger.state, s.dagger.masks)
-        return self.family.open(*where, training=True)
+        return self._paced(self._for_training())
 
     def for_evaluation(self, condition: Condition, count: int, device: str) -> Envs:
         """Opens `count` envs, or as many as there can be: one robot, or a vector env's own."""
-        if self.settings.from_state:
-            return self.family_of(condition.env).open_state(count, training=False)
-        device = self.settings.render_device or device
-        return self.family_of(condition.env).open(condition.scenery, count, device, False)
+        return self._paced(self._for_evaluation(condition, count, device))
 
     def eval_envs(self, condition: Condition, device: str) -> int:
         """How many episodes of this condition to play at once."""
@@ -169,6 +159,27 @@ class Conditions:
             closing.callback(self.sources.close)
             for family in self._families.values():
                 closing.callback(family.close)
+
+    def _paced(self, envs: Envs) -> Envs:
+        if self.settings.rate and not envs.recorded:
+            envs.rate = envs.metadata["render_fps"] = self.settings.rate
+        return envs
+
+    def _for_training(self) -> Envs:
+        # The CPU draws a frame while the GPU is busy with the update.
+        s = self.settings
+        where = self.seen.scenery, s.num_envs, s.render_device or "cpu"
+        if s.from_state:
+            return self.family.open_state(s.num_envs, training=True)
+        if s.teacher:
+            return self.family.open_for_student(*where, s.dagger.state, s.dagger.masks)
+        return self.family.open(*where, training=True)
+
+    def _for_evaluation(self, condition: Condition, count: int, device: str) -> Envs:
+        if self.settings.from_state:
+            return self.family_of(condition.env).open_state(count, training=False)
+        device = self.settings.render_device or device
+        return self.family_of(condition.env).open(condition.scenery, count, device, False)
 
     def _condition(self, env: str, scenery: str | None = None) -> Condition:
         family = self.family_of(env)

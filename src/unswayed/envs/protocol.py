@@ -38,6 +38,8 @@ class Envs(VectorEnv[Any, Any, Any]):
     """Steps after which evaluation cuts an episode, where episodes may never end."""
     fixed_size = False
     """Whether frames come at a size of the env's own, which may be too small for the encoder."""
+    rate: float | None = None
+    """The actions a second that it must be given, in real time."""
     recorded = 0
     """How many episodes there are, if they are recordings. A seed is then one's position."""
 

@@ -7,6 +7,7 @@ to a size of one so that the balance holds for any reward (Fujimoto and Gu, 2021
 from collections.abc import Sequence
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from unswayed.engine.stages import Batch, Loss, Penalty, Stage
@@ -27,8 +28,9 @@ def imitating(stages: Sequence[Stage], learner: TwinCritic, s: ImitationSettings
 
     def error(batch: Batch) -> Tensor:
         readings = learner.readings(batch.views["now"], POLICY)
+        readings = [each + s.reading_noise * torch.randn_like(each) for each in readings]
         views = ["features", "strong_features"][: 1 + learner.settings.strong_actor]
-        shown = batch._replace(valid=batch.recorded["demonstrated"])
+        shown = batch._replace(valid=batch.recorded["exemplary"])
         outputs = (learner.actor(batch.shared[view], readings) for view in views)
         means = (output[:, : batch.action.shape[1]].tanh() for output in outputs)
         return shown.mean(sum(cloning_loss(mean, batch.action) for mean in means) / len(views))  # type: ignore[arg-type]

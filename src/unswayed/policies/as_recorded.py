@@ -74,7 +74,7 @@ class Renamed(Envs):
         space = spaces.Dict([(ours, offered[theirs]) for ours, theirs in self._names.items()])
         super().__init__(envs.num_envs, space, envs.single_action_space)
         self.metadata, self.episode_limit = envs.metadata, envs.episode_limit
-        self.recorded = envs.recorded
+        self.recorded, self.rate = envs.recorded, envs.rate
 
     @property
     def parts(self) -> dict[str, Part]:

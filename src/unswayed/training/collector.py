@@ -62,6 +62,7 @@ class Collector:
         executed = {**decision, "action": step.action}
         self._buffer.add(executed, step.reward, step.terminated, step.arrival, step.real)
         self._buffer.taken_over(step.takeovers)
+        self._buffer.succeeded(_successes(step))
         self._count(step)
         self.storing = False
         if not (self.stepper.envs.seeds_each_episode and step.ended.all()):
@@ -113,3 +114,10 @@ class Collector:
         tally.steps += int(step.real.sum())
         tally.episodes += int(step.ended.sum())
         tally.takeovers += len(step.takeovers)
+
+
+def _successes(step: Step) -> list[int]:
+    """Where an env does not say, an episode has succeeded if it terminates with a reward."""
+    paid = step.terminated & (step.reward > 0)
+    ended = np.flatnonzero(step.ended).tolist()
+    return [env for env in ended if step.summaries.get(env, {}).get("success", paid[env])]

@@ -86,7 +86,8 @@ class Corrupted(Envs):
         spaces = envs.single_observation_space, envs.single_action_space
         super().__init__(envs.num_envs, *spaces)
         self.metadata, self.episode_limit = envs.metadata, envs.episode_limit
-        self._envs, self._corruption, self.recorded = envs, corruption, envs.recorded
+        self.recorded, self.rate = envs.recorded, envs.rate
+        self._envs, self._corruption = envs, corruption
         self._cameras = colour_cameras(envs.parts)
         self._bare = next(iter(envs.parts))
         self._lenses: dict[str, Lens] = {}
@@ -94,6 +95,9 @@ class Corrupted(Envs):
     @property
     def parts(self) -> dict[str, Part]:
         return self._envs.parts
+
+    def shrink(self, sizes: Mapping[str, Sequence[int]]) -> None:
+        self._envs.shrink(sizes)
 
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> Any:
         observation, info = self._envs.reset(seed=seed, options=options)  # type: ignore[arg-type]

@@ -16,7 +16,6 @@ from unswayed.policies.as_recorded import Renamed
 from unswayed.policies.spaces import check_fit, spec_of
 from unswayed.seeding import derive_seed
 from unswayed.settings.fields import Settings
-from unswayed.training.clock import Clock
 from unswayed.training.corrupted import Corrupted, Corruption
 from unswayed.training.interrupts import Waiting
 from unswayed.training.players import Player, TeacherPlayer
@@ -79,16 +78,8 @@ class Evaluator:
     def prepare(self, condition: Condition, episodes: int) -> Stepper:
         count = self._count(condition, episodes)
         if (condition, count) not in self._steppers:
-            with Waiting():
-                envs = self._conditions.for_evaluation(condition, count, str(self._device))
-            s = self._conditions.settings
-            spec = self._spec
-            if spec and (envs.recorded or s.data):
-                envs = Renamed(envs, spec, condition.name)
-                spec = envs.spec
-            elif spec:
-                check_fit(spec, envs, s, condition.name)
-            self._steppers[condition, count] = Stepper(envs, spec or _as_given(envs, s))
+            where = self._conditions, condition, count, str(self._device)
+            self._steppers[condition, count] = open_stepper(*where, self._spec)
         return self._steppers[condition, count]
 
     def __call__(
@@ -100,8 +91,6 @@ class Evaluator:
         corruption: Corruption | None = None,
     ) -> Evaluation:
         stepper = self.prepare(condition, episodes)
-        if own := self._conditions.family_of(condition.env).corruption(condition.scenery):
-            corruption = corruption or Corruption(*own)
         if corruption or not self._spec:
             stepper = Stepper(Corrupted(stepper.envs, corruption), stepper.spec)
         return self._score(player, stepper, condition, episodes, each_step)
@@ -142,8 +131,6 @@ class Evaluator:
         each_step: Callable[[], None],
     ) -> Evaluation:
         episodes, recorded = self._available(condition, episodes), stepper.envs.recorded
-        rate = self._conditions.settings.rate
-        stepper.clock = Clock(rate) if rate and not recorded else None
         count, filmed = stepper.envs.num_envs, min(episodes, 4) if stepper.spec.cameras else 0
         returns: list[float] = []
         summaries: list[Summary] = []
@@ -203,6 +190,23 @@ class Evaluator:
                 stepper.reset_ended(step)
         player.reset(stepper)
         return totals, summaries | {env: {"cut": 1} for env in np.flatnonzero(running).tolist()}
+
+
+def open_stepper(
+    conditions: Conditions, condition: Condition, count: int, device: str, spec: Spec | None
+) -> Stepper:
+    """Opens a condition's envs for a policy with this spec, and refuses any that do not fit it."""
+    s = conditions.settings
+    with Waiting():
+        envs = conditions.for_evaluation(condition, count, device)
+    if spec and (envs.recorded or s.data):
+        envs = Renamed(envs, spec, condition.name)
+        spec = envs.spec
+    elif spec:
+        check_fit(spec, envs, s, condition.name)
+    if own := conditions.family_of(condition.env).corruption(condition.scenery):
+        envs = Corrupted(envs, Corruption(*own))
+    return Stepper(envs, spec or _as_given(envs, s))
 
 
 def _as_given(envs: Envs, s: Settings) -> Spec:

@@ -69,7 +69,7 @@ def _as_exported(about: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Conditions(Conditions):
-    def for_evaluation(self, condition: Condition, count: int, device: str) -> Envs:
+    def _for_evaluation(self, condition: Condition, count: int, device: str) -> Envs:
         """Opens envs that keep their own observations, as they do for a student's teacher."""
         family = self.family_of(condition.env)
         return family.open_for_student(condition.scenery, count, device, state=False, masks=False)

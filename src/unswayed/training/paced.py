@@ -23,12 +23,12 @@ from unswayed.engine.hardware import Plan
 from unswayed.envs.protocol import Envs
 from unswayed.errors import UnswayedError
 from unswayed.nn.observations import Observation
+from unswayed.nn.pretrained import without_frozen
 from unswayed.policies.forward import queued_forward_pass
 from unswayed.policies.policy import Policy
 from unswayed.runs.checkpoint import Checkpoint
 from unswayed.runs.logs import History, Row
 from unswayed.settings.fields import Settings
-from unswayed.training.clock import Clock
 from unswayed.training.collector import Collector, Tally
 from unswayed.training.networks import Networks
 from unswayed.training.threads import usable_cores
@@ -64,8 +64,8 @@ class PacedTrainer(Trainer):
 
     def __init__(self, settings: Settings, networks: Networks, envs: Envs, tally: Tally) -> None:
         super().__init__(settings, networks, envs, tally)
-        assert settings.rate
-        self.clock = self.stepper.clock = Clock(settings.rate)
+        assert self.stepper.clock
+        self.clock = self.stepper.clock
         self._logged = 0
         """How many of the clock's steps train.csv has covered."""
         self._queue: deque[Callable[[], object]] = deque()
@@ -118,11 +118,12 @@ class PacedTrainer(Trainer):
 
     def step(self) -> None:
         if self._sound is None and not self.offline:
+            self._actor.load_weights(self._networks.weights())  # A frozen network comes only here.
             self._hand_over()
         if sound := self._sound:
             self._raise_any_failure()
             if sound is not self._acting_on:
-                self._actor.load_weights(sound.weights)
+                self._actor.load_weights(self._actor.frozen_weights() | sound.weights)
                 self._acting_on = sound
             self._let_learn()
         super().step()
@@ -205,7 +206,8 @@ class PacedTrainer(Trainer):
 
     def _hand_over(self) -> None:
         self.engine.logs()  # Names a loss that has diverged.
-        weights, engine = tree_map(_copied, (self._networks.weights(), self.engine.state_dict()))
+        changing = without_frozen(self._networks.weights())
+        weights, engine = tree_map(_copied, (changing, self.engine.state_dict()))
         if broken := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
             raise UnswayedError(f"training diverged: {broken[0]} is not finite")
         self._sound = _Sound(weights, engine)

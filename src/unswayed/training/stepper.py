@@ -61,8 +61,7 @@ class Stepper:
         shield_triton()  # The envs are open now, and learning has not begun.
         self.envs, self.spec = envs, spec
         envs.shrink(spec.cameras)
-        self.clock: Clock | None = None
-        """If it is set, each action waits for its time."""
+        self.clock = Clock(envs.rate) if envs.rate else None
         self._resetting = np.zeros(envs.num_envs, bool)
         self.observation: Observation = {}
         self._in_doubt = False
