@@ -11,6 +11,7 @@ from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import View
 from unswayed.engine.views import ViewMaker
 from unswayed.nn import augmentations
+from unswayed.nn.repainting import repainting
 from unswayed.nn.textures import textures
 from unswayed.settings.methods import AugmentationKind
 
@@ -22,9 +23,9 @@ OVERLAYS = textures(16)
 
 
 def maker(plan=None, grayscale_probability=1):
-    kinds = augmentations.augmentations(
-        (4, 4), grayscale_probability, OVERLAYS.to((plan or Plan(CPU)).device)
-    )
+    pictures = OVERLAYS.to((plan or Plan(CPU)).device)
+    kinds = augmentations.augmentations((4, 4), grayscale_probability, pictures)
+    kinds["repaint"] = repainting(lambda size: pictures)
     return ViewMaker(plan or Plan(CPU, tuned=True), kinds, cameras=["camera"])
 
 
@@ -47,7 +48,7 @@ def test_views_differ_by_sample_agree_within_a_stack_and_spare_their_input(
     result = view(stacks, strong, grayscale_probability=0.3)
     assert torch.equal(stacks, before)
     assert result.shape == stacks.shape
-    if strong != "sliding-overlay":
+    if strong not in ("sliding-overlay", "repaint"):
         torch.testing.assert_close(result, result[:, :3].repeat(1, depth, 1, 1))
     few = strong in ("grayscale", "flip", "vertical-flip", "rotate")
     assert len(result.unique(dim=0)) > (1 if few else 12)
@@ -56,8 +57,9 @@ def test_views_differ_by_sample_agree_within_a_stack_and_spare_their_input(
 
 
 def test_the_settings_offer_exactly_the_augmentations_that_exist():
-    assert set(augmentations.augmentations((4, 4), overlays=OVERLAYS)) == set(KINDS)
-    assert set(augmentations.augmentations((4, 4))) == set(KINDS) - set(augmentations.OVERLAYS)
+    kinds = set(KINDS) - {"repaint"}
+    assert set(augmentations.augmentations((4, 4), overlays=OVERLAYS)) == kinds
+    assert set(augmentations.augmentations((4, 4))) == kinds - set(augmentations.OVERLAYS)
 
 
 def test_vectors_pass_through_unchanged():

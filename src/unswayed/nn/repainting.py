@@ -4,7 +4,8 @@ Where a camera has a mask, its background is replaced. Where it has none, a pict
 it or replaces one of its colours. The picture slides across the stack's frames, as a video would.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import torch
 import torch.nn.functional as F
@@ -94,13 +95,13 @@ def repainter(
     return repaint
 
 
-def repainting(sizes: Iterable[Sequence[int]], source: Callable[[int], Tensor]) -> Augmentation:
+def repainting(source: Callable[[int], Tensor]) -> Augmentation:
     """Returns an augmentation that does as `repainter` does with no mask, and changes the light."""
-    pictures = {size: Pictures(source(min(size)), size) for size in set(map(tuple, sizes))}
+    pictures = cache(lambda size: Pictures(source(min(size)), size))
 
     def draw(stacks: Tensor) -> tuple[Tensor]:
         frames = stacks.unflatten(1, (-1, 3))
-        scenery = pictures[tuple(stacks.shape[2:])].draw(*frames.shape[:2])
+        scenery = pictures(stacks.shape[2:]).draw(*frames.shape[:2])
         painted = overlaid(frames, _recoloured(scenery, like=frames[:, -1])).byte()
         return (corrupt_some(painted.flatten(1, 2), LIGHT).view(frames.shape),)
 

@@ -99,8 +99,7 @@ class Networks(Weights):
         overlays = self._overlays.pictures if used.intersection(OVERLAYS) else None
         reach = s.shift, s.shift if s.side_shift is None else s.side_shift
         kinds = augmentations(reach, method.grayscale_probability, overlays)
-        if "repaint" in used:
-            kinds["repaint"] = repainting(self.spec.cameras.values(), self._overlays.scenery)
+        kinds["repaint"] = repainting(self._overlays.scenery)
         shapes = [(self.spec.frame_stack, 3, *size) for size in self.spec.cameras.values()]
         for name in filter(is_own, used):
             with RandomStream(plan.device, derive_seed(s.seed, "own augmentation")).in_use():
