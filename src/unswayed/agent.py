@@ -328,7 +328,8 @@ class Agent(Evaluable):
         out = folder.teacher if folder else None
         if not self._new_teacher:
             sources = self.conditions.sources
-            named = for_new_teacher(s) | {"env_python": sources.python}  # Never a saved command.
+            named = for_new_teacher(s)
+            named["env_python"] = sources.python  # Never a saved command.
             self._new_teacher = Agent(**named, out=out, sources=sources)
         teacher = self._new_teacher
         if folder:

@@ -108,8 +108,8 @@ def run_audit(
         played = helpers.share(trials, play_here) if helpers else alone
         by_trial = dict(progress(played, len(trials)))
         scores = _scores(agent, family, {trial: by_trial[trial] for trial in trials}, clean)
-        kind = DriftAudit if isinstance(family, Recorded) else Audit
-        found = kind(subject.name, family.settings.data or condition.env, scores, agent.used)
+        result = DriftAudit if isinstance(family, Recorded) else Audit
+        found = result(subject.name, family.settings.data or condition.env, scores, agent.used)
         command = hardening(subject, agent, found.broken.values(), family)
     found = replace(found, hardening=command)
     if out:

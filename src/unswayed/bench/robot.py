@@ -53,8 +53,8 @@ def lateness(device: str, rounds: int, learning: bool) -> Measured:
     robot = Robot()
     pace: dict[str, Any] = {"rate": RATE, "frame_size": SIDE, "eval_episodes": 0, "device": device}
     # With so many updates due, the learner never rests.
-    work = {"warmup_steps": 1, "updates_per_step": 1000} if learning else {"warmup_steps": 10**6}
-    with TemporaryDirectory() as out, Agent(robot, out=out, method="drq", **pace, **work) as agent:
+    pace |= {"warmup_steps": 1, "updates_per_step": 1000} if learning else {"warmup_steps": 10**6}
+    with TemporaryDirectory() as out, Agent(robot, out=out, method="drq", **pace) as agent:
         agent.learn(rounds * STEPS)
     late = np.maximum(np.reshape(robot.gaps, (rounds, -1)) - 1 / RATE, 0)
     figures = {

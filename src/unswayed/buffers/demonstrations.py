@@ -78,7 +78,7 @@ class Corrections(Replay):
         theirs = np.arange(arrival - 1 - earlier, arrival + 1) % source._length
         ours = (self._written[0] + np.arange(len(theirs))) % self._length
         for name, frames in self._frames.items():
-            frames[ours, 0] = source._frames[name][theirs, env].to(self.device)
+            frames[ours.tolist(), 0] = source._frames[name][theirs.tolist(), env].to(self.device)
         for name, column in self._columns.items():
             column[ours, 0] = source._columns[name][theirs, env]
         self._columns["stepped"][ours[:earlier], 0] = False
@@ -105,7 +105,7 @@ class Mix(Replay):
     demonstrations: Demonstrations
     corrections: Corrections
 
-    def add(self, decision: Decision, reward: np.ndarray, *outcome: Any) -> None:  # type: ignore[override]
+    def add(self, decision: Decision, reward: np.ndarray, *outcome: Any) -> None:
         super().add({**decision, "exemplary": np.zeros_like(reward)}, reward, *outcome)
 
     def taken_over(self, envs: Sequence[int]) -> None:

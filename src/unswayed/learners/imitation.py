@@ -29,11 +29,19 @@ def imitating(stages: Sequence[Stage], learner: TwinCritic, s: ImitationSettings
     def error(batch: Batch) -> Tensor:
         readings = learner.readings(batch.views["now"], POLICY)
         readings = [each + s.reading_noise * torch.randn_like(each) for each in readings]
-        views = ["features", "strong_features"][: 1 + learner.settings.strong_actor]
-        shown = batch._replace(valid=batch.recorded["exemplary"])
-        outputs = (learner.actor(batch.shared[view], readings) for view in views)
-        means = (output[:, : batch.action.shape[1]].tanh() for output in outputs)
-        return shown.mean(sum(cloning_loss(mean, batch.action) for mean in means) / len(views))  # type: ignore[arg-type]
+
+        def action_on(features: str) -> Tensor:
+            return learner.actor(batch.shared[features], readings)[
+                :, : batch.action.shape[1]
+            ].tanh()
+
+        exemplary, weak = batch._replace(valid=batch.recorded["exemplary"]), action_on("features")
+        loss = exemplary.mean(cloning_loss(weak, batch.action))
+        if not learner.settings.strong_actor:
+            return loss
+        # Where there is nothing to imitate, other scenery must at least not change the action.
+        wanted = torch.where(exemplary.valid[:, None] > 0, batch.action, weak.detach())
+        return (loss + batch.mean(cloning_loss(action_on("strong_features"), wanted))) / 2
 
     def changed(stage: Stage) -> Stage:
         def fit_actor(batch: Batch) -> Loss:

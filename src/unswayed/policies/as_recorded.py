@@ -62,13 +62,13 @@ class Renamed(Envs):
     """Gives other envs' parts under a policy's names. It keeps actions within a real env's bounds.
 
     Attributes:
-        spec: What reads its observations.
+        reader: The spec that reads its observations.
     """
 
     def __init__(self, envs: Envs, spec: Spec, name: str, whom: str = "agent") -> None:
         self._envs, self._names = envs, matching(spec, envs.parts, name, whom)
         check_actions(spec, envs.single_action_space, name, whom)
-        self.spec = reading(spec, envs.parts, self._names)
+        self.reader = reading(spec, envs.parts, self._names)
         self._bare = next(iter(envs.parts))
         offered = leaves(envs.single_observation_space, self._bare)
         space = spaces.Dict([(ours, offered[theirs]) for ours, theirs in self._names.items()])
@@ -78,7 +78,7 @@ class Renamed(Envs):
 
     @property
     def parts(self) -> dict[str, Part]:
-        return dict(self.spec.inputs)
+        return dict(self.reader.inputs)
 
     def shrink(self, sizes: Mapping[str, Sequence[int]]) -> None:
         self._envs.shrink({self._names[ours]: size for ours, size in sizes.items()})
@@ -102,7 +102,7 @@ class Renamed(Envs):
     def _renamed(self, observation: Any) -> dict[str, Any]:
         parts = leaves(observation, self._bare)
         found = {ours: parts[theirs] for ours, theirs in self._names.items()}
-        shapes = {ours: self.spec.inputs[ours].shape for ours in self.spec.vectors}
+        shapes = {ours: self.reader.inputs[ours].shape for ours in self.reader.vectors}
         return found | {ours: found[ours].reshape(-1, *shape) for ours, shape in shapes.items()}
 
 

@@ -201,7 +201,7 @@ def open_stepper(
         envs = conditions.for_evaluation(condition, count, device)
     if spec and (envs.recorded or s.data):
         envs = Renamed(envs, spec, condition.name)
-        spec = envs.spec
+        spec = envs.reader
     elif spec:
         check_fit(spec, envs, s, condition.name)
     if own := conditions.family_of(condition.env).corruption(condition.scenery):

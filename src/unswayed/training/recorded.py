@@ -162,7 +162,7 @@ def _taught(teacher: Teacher, envs: Envs, spec: Spec, position: int) -> np.ndarr
     """Plays one episode to a teacher, and returns its actions in the recordings' units."""
     if isinstance(teacher, TrainedTeacher):
         envs = Renamed(envs, teacher.spec, "the data set", whom="teacher")
-        spec = envs.spec
+        spec = envs.reader
     stepper = Stepper(envs, spec)
     stepper.reset([position])
     labels = [teacher.label(stepper, began=np.ones(1, bool))]
