@@ -118,6 +118,7 @@ def test_the_command_reports_errors_beside_repeating_the_last_action(tmp_path, c
     assert main(command) == 0
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert ["repeating", "the", "last", "action", "2.000"] in lines
+    assert ["one", "constant", "action", "1.000"] in lines
     assert {("clean", "seen"), ("photos", "unseen"), ("dark-2", "seen")} <= {
         tuple(line[:2]) for line in lines
     }

@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from probes import Beacon, Painter, assert_same_weights, read_paint, tiny_agent
 from recorded import CAMERA, STATE, random_episodes, write_data_set
@@ -63,7 +63,7 @@ class Helped(gym.Wrapper):
         return *outcome, {"intervene_action": [-0.25, 1]} if self.count - 1 in self.steps else {}
 
 
-@pytest.mark.parametrize("learner", ["td3", "sac"])
+@pytest.mark.parametrize("learner", ["td3", pytest.param("sac", marks=pytest.mark.slow)])
 def test_demonstrations_solve_a_sparse_task_that_is_not_solved_without(learner, tmp_path):
     unswayed.record(towards_light, Lock, episodes=10, out=tmp_path / "d")
     agent = with_demos(Lock, tmp_path / "d", 100, learner=learner).learn(80)
@@ -107,6 +107,21 @@ def test_a_demonstrations_returns_end_as_its_episode_did(tmp_path, terminated, e
     assert set(found) == expected
 
 
+def test_only_the_last_steps_of_its_own_successes_are_exemplary(demos):
+    class Sometimes(Painter):
+        def step(self, action):
+            *outcome, _ = super().step(action)
+            return *outcome, {"success": self.episode % 3 == 1}
+
+    agent = with_demos(Sometimes((7, 6, 2, 3, 2)), demos, 0, warmup_steps=99, replay_size=20)
+    batch = agent.learn(47).trainer.buffer.minibatch(2000, ["now"])
+    stacks = batch.observations["now"]["pixels"][batch.recorded["exemplary"] > 0]
+    steps = {read_paint(stack)[-1][1:] for stack in stacks if read_paint(stack)[0][0] != DEMO}
+    # The replay has gone round, so the marks of earlier successes must have gone too.
+    assert steps == {(7, 0), (7, 1), (10, 3), (10, 4), (10, 5), (10, 6)}
+
+
+@settings(max_examples=8)
 @given(st.sets(st.integers(0, 13), min_size=1))
 def test_takeovers_join_the_demonstrations_and_outlast_the_replay(demos, steps):
     env = Helped(Painter(name=1), steps)

@@ -16,6 +16,9 @@ from unswayed.runs.scores import Score, latest_scores
 
 if TYPE_CHECKING:
     from unswayed.agent import Agent
+    from unswayed.runs.logs import Row
+
+BASELINES = {"repeating the last action": "repeat_error", "one constant action": "constant_error"}
 
 
 def print_scores(agent: "Agent", folder: RunFolder) -> None:
@@ -23,7 +26,7 @@ def print_scores(agent: "Agent", folder: RunFolder) -> None:
     scores = latest_scores(rows)
     if recorded := [row for row in rows if "repeat_error" in row]:
         errors = {n: scores.pop(n) for n in dict.fromkeys(row["condition"] for row in recorded)}
-        _print_errors(errors, remarks, fmean(row["repeat_error"] for row in recorded))
+        _print_errors(errors, remarks, recorded)
     table = Table("condition", "", "return", "deviation", "episodes", box=box.SIMPLE_HEAD)
     if status.teacher_success or any(score.success for score in scores.values()):
         table.add_column("success (95% CI)")
@@ -52,13 +55,14 @@ def print_lateness(log: Path) -> None:
     )
 
 
-def _print_errors(scores: dict[str, Score], remarks: dict[str, str], repeating: float) -> None:
+def _print_errors(scores: dict[str, Score], remarks: dict[str, str], rows: "list[Row]") -> None:
     table = Table("held-out episodes", "", "error", "deviation", "episodes", box=box.SIMPLE_HEAD)
     for column in table.columns[2:]:
         column.justify = "right"
     for name, score in scores.items():
         figures = f"{-score.mean_return:z.3f}", f"{score.deviation:.3f}", str(len(score.returns))
         table.add_row(Text(name), remarks[name], *figures)
-    table.add_row("repeating the last action", "", f"{repeating:.3f}")
+    for name, column in BASELINES.items():
+        table.add_row(name, "", f"{fmean(row[column] for row in rows):.3f}")
     Console().print(table)
     print("Errors are in deviations of the recorded actions, or if those are discrete in shares.")

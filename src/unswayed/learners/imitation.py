@@ -1,7 +1,8 @@
 """Holds a learner with twin critics to its demonstrations.
 
-The policy first clones them. Once it practises, the actor climbs the critics' value as well, scaled
-to a size of one so that the balance holds for any reward (Fujimoto and Gu, 2021).
+The policy first clones them. Once it practises, it also imitates its own successes, and climbs the
+critics' value, scaled to a size of one so that the balance holds for any reward (Fujimoto and Gu,
+2021).
 """
 
 from collections.abc import Sequence
@@ -27,8 +28,7 @@ def imitating(stages: Sequence[Stage], learner: TwinCritic, s: ImitationSettings
     """Returns the stages of an update, with the learner's own changed."""
 
     def error(batch: Batch) -> Tensor:
-        readings = learner.readings(batch.views["now"], POLICY)
-        readings = [each + s.reading_noise * torch.randn_like(each) for each in readings]
+        readings = learner.readings(batch.views["now"], POLICY, s.reading_noise)
 
         def action_on(features: str) -> Tensor:
             return learner.actor(batch.shared[features], readings)[

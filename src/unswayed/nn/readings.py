@@ -59,13 +59,15 @@ class Readings(nn.Module):
         self._scaled = list(numbers) if normalise else []
         self.normalisers = nn.ModuleList(Normaliser(spec.vectors[name]) for name in self._scaled)
 
-    def forward(self, observation: Observation, group: str) -> list[Tensor]:
-        return [
-            self.normalisers[self._scaled.index(name)](observation[name])
-            if name in self._scaled
-            else observation[name]
-            for name in self._groups[group]
-        ]
+    def forward(self, observation: Observation, group: str, noise: float = 0) -> list[Tensor]:
+        """`noise` is in deviations, so it is added only to the readings that are scaled."""
+
+        def scaled(name: str) -> Tensor:
+            values = self.normalisers[self._scaled.index(name)](observation[name])
+            return values + noise * torch.randn_like(values) if noise else values
+
+        names = self._groups[group]
+        return [scaled(name) if name in self._scaled else observation[name] for name in names]
 
     def observe(self, observation: Observation) -> None:
         for name, normaliser in zip(self._scaled, self._each(), strict=True):

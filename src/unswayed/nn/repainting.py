@@ -5,7 +5,8 @@ it or replaces one of its colours. The picture slides across the stack's frames,
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, reduce
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -24,10 +25,20 @@ OWN_COLOUR = 0.25
 """The share of pictures that are tinted like something in the frame."""
 BLEND = 0.6
 """The most weight that an overlay gets."""
-KEYED, KEY_REACH = 0.5, (30, 150)
-"""With no mask: the share of samples in which a colour is replaced, and how far from that colour a
-pixel may be, summed over its channels."""
+KEY_REACH = 30, 150
+"""How far a pixel may be from a colour that is replaced, summed over its channels."""
 LIGHT: tuple[CorruptionKind, ...] = ("dark", "glare", "tint", "shadows")
+
+
+class Keying(NamedTuple):
+    """With no mask: how many of a sample's colours are replaced, and in what share of samples."""
+
+    colours: int
+    share: float
+
+
+ONE_COLOUR, MANY_COLOURS = Keying(1, 0.5), Keying(5, 0.75)
+"""Several colours most often take the whole background, and still spare small objects."""
 
 
 class Pictures:
@@ -60,7 +71,10 @@ class Pictures:
 
 
 def repainter(
-    spec: Spec, source: Callable[[int], Tensor], corruptions: Sequence[CorruptionKind] = ()
+    spec: Spec,
+    source: Callable[[int], Tensor],
+    corruptions: Sequence[CorruptionKind] = (),
+    keying: Keying = ONE_COLOUR,
 ) -> Callable[[Observation], Observation]:
     """Returns a function that repaints the cameras of a minibatch, and drops their cutouts.
 
@@ -81,7 +95,7 @@ def repainter(
                 cutouts = observation[masks[name]].unflatten(1, (-1, 4))
                 painted = replaced(cutouts, _recoloured(scenery, like=cutouts[:, -1, :3]))
             else:
-                painted = overlaid(frames, _recoloured(scenery, like=frames[:, -1]))
+                painted = overlaid(frames, _recoloured(scenery, like=frames[:, -1]), keying)
             if grey := spec.inputs[name].channel_count == 1:
                 painted = _grey(painted)
             kept = round(KEPT * len(stacks))  # A minibatch is in random order.
@@ -102,7 +116,7 @@ def repainting(source: Callable[[int], Tensor]) -> Augmentation:
     def draw(stacks: Tensor) -> tuple[Tensor]:
         frames = stacks.unflatten(1, (-1, 3))
         scenery = pictures(stacks.shape[2:]).draw(*frames.shape[:2])
-        painted = overlaid(frames, _recoloured(scenery, like=frames[:, -1])).byte()
+        painted = overlaid(frames, _recoloured(scenery, like=frames[:, -1]), MANY_COLOURS).byte()
         return (corrupt_some(painted.flatten(1, 2), LIGHT).view(frames.shape),)
 
     return Augmentation(draw, lambda frames, painted: painted / 255, compiles=False)
@@ -115,18 +129,19 @@ def replaced(cutouts: Tensor, scenery: Tensor) -> Tensor:
     return torch.addcmul(foreground, behind, scenery, value=1 / 256)
 
 
-def overlaid(frames: Tensor, scenery: Tensor) -> Tensor:
-    """Blends the scenery over some stacks. In the others, it replaces one of their colours.
+def overlaid(frames: Tensor, scenery: Tensor, keying: Keying = ONE_COLOUR) -> Tensor:
+    """Blends the scenery over some stacks. In the others, it replaces some of their colours.
 
-    That is the colour of a random pixel, which most often belongs to the background.
+    Those are the colours of random pixels, which most often belong to the background.
     """
     (batch, *_, height, width), device = frames.shape, frames.device
     pixels = frames.float()
-    keyed = torch.rand(batch, 1, 1, 1, 1, device=device) < KEYED
-    place = torch.randint(height * width, (batch, 1, 1), device=device).expand(-1, 3, -1)
-    key = pixels[:, -1].flatten(2).gather(2, place)[:, None, :, :, None]
+    keyed = torch.rand(batch, 1, 1, 1, 1, device=device) < keying.share
+    place = torch.randint(height * width, (batch, 1, keying.colours), device=device)
+    colours = pixels[:, -1].flatten(2).gather(2, place.expand(-1, 3, -1))[:, None, :, :, None]
     reach = _uniform((batch, 1, 1, 1, 1), *KEY_REACH, device)
-    distance = (pixels - key).abs_().sum(2, keepdim=True)
+    distances = ((pixels - colour).abs_().sum(2, keepdim=True) for colour in colours.split(1, 3))
+    distance = reduce(torch.minimum, distances)
     near = distance.div_(-reach).add_(1.5).clamp_(0, 1).mul_(keyed)
     blend = _uniform((batch, 1, 1, 1, 1), 0, BLEND, device) * ~keyed
     return pixels.lerp_(scenery, near.add_(blend))

@@ -28,13 +28,13 @@ class RecordedSettings(Section):
 class ImitationSettings(Section):
     """Settings of learning from reward with demonstrations, which --demos names."""
 
-    clone_updates: NonNegativeInt = 1500
+    clone_updates: NonNegativeInt = 1000
     """Updates on the demonstrations alone, before the env takes its first step."""
     actor_weight: NonNegativeFloat = 20.0
     """Weight of the demonstrated actions' error in the actor's loss, where the value has 1."""
     reading_noise: NonNegativeFloat = 1.0
-    """Noise on the readings in that error, in their deviations. Without it, a policy learns to go
-    on as its joints are moving, and not to look."""
+    """Noise on the readings in that error, in their deviations, so that the policy has to look,
+    and cannot just go on as its joints are moving."""
     kernel_learning_rate: NonNegativeFloat = 3e-3
     """Learning rate of the convolutions, which Muon trains. With 0, Adam trains them too."""
     encoder_weight: NonNegativeFloat = 1.0

@@ -17,7 +17,7 @@ from unswayed.nn.augmentations import OVERLAYS, augmentations
 from unswayed.nn.observations import Observation, Spec
 from unswayed.nn.own_augmentations import own_augmentation
 from unswayed.nn.pretrained import download_into
-from unswayed.nn.repainting import repainter, repainting
+from unswayed.nn.repainting import MANY_COLOURS, ONE_COLOUR, repainter, repainting
 from unswayed.nn.textures import heaps, textures
 from unswayed.nn.winograd import suits_winograd
 from unswayed.objectives.base import Objective, Parts
@@ -90,7 +90,8 @@ class Networks(Weights):
             return dict
         if 2 * s.batch_size < 3 * len(s.dagger.corrupt):
             raise UnswayedError(f"batch_size {s.batch_size} is too small for so many corruptions")
-        return repainter(self.spec, self._overlays.scenery, s.dagger.corrupt)
+        keying = MANY_COLOURS if s.data else ONE_COLOUR
+        return repainter(self.spec, self._overlays.scenery, s.dagger.corrupt, keying)
 
     def engine(self, stages: list[Stage], plan: Plan, adapting: bool = False) -> Engine:
         """An engine that is `adapting` learns from the scenery as it is."""

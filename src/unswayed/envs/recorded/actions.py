@@ -15,6 +15,9 @@ class RecordedActions:
         low, high = actions.min(0), actions.max(0)
         self._varies = (low < high).ravel()
         self._deviation = actions.std(0, dtype=float).ravel()[self._varies]
+        choices, counts = np.unique(actions, axis=0, return_counts=True) if discrete else ((), ())
+        self.typical = choices[np.argmax(counts)] if discrete else actions.mean(0)
+        """The mean action, or the commonest discrete one."""
         self.space: Space[Any]
         if not discrete:
             self.space = spaces.Box(np.asarray(low, np.float32), np.asarray(high, np.float32))

@@ -89,9 +89,14 @@ class Playback(Envs):
         return self.episodes[self._positions[env]]
 
     def _summary(self, env: int) -> Summary:
-        recorded, error = self._episode(env).action, self.recordings.actions.error
-        given, repeated = np.array(self._given[env]), error(recorded[:-1], recorded[1:])
-        return {"error": error(given, recorded), "repeat_error": repeated, "actions": given}
+        recorded, scale = self._episode(env).action, self.recordings.actions
+        given, typical = np.array(self._given[env]), np.broadcast_to(scale.typical, recorded.shape)
+        return {
+            "error": scale.error(given, recorded),
+            "repeat_error": scale.error(recorded[:-1], recorded[1:]),
+            "constant_error": scale.error(typical, recorded),
+            "actions": given,
+        }
 
     def _observation(self) -> dict[str, np.ndarray]:
         return {name: np.stack([each[name] for each in self._shown]) for name in self._shown[0]}
