@@ -139,7 +139,8 @@ def test_recordings_that_have_changed_are_refused_and_moved_ones_are_found(tmp_p
     data = write_data_set(project / "d", beacon_episodes(3))
     clone(data, frames=64, out=project / "run").learn(32)
     moved = project.rename(tmp_path / "moved")
-    assert clone(moved / "d", frames=64, out=moved / "run").frames == 32
+    assert clone(moved / "d", frames=64, out=moved / "run").learn(16).frames == 48
+    assert len(Agent.load(moved / "run").evaluate().returns) == 1
     shutil.rmtree(moved / "d")
     write_data_set(moved / "d", beacon_episodes(4))
     with pytest.raises(UnswayedError, match="have changed since this run began"):
@@ -235,8 +236,8 @@ def test_one_of_our_agents_is_audited_and_hardened_on_recordings(beacon, tmp_pat
     torch.testing.assert_close(label, teacher.predict(first)[0], atol=1e-4, rtol=0)
 
 
-def test_an_audit_of_a_clone_plays_only_what_was_held_out(trained, beacon):
-    found = unswayed.audit(trained[1], data=beacon, only=["blur"])
+def test_an_audit_of_a_clone_plays_only_what_was_held_out(trained, beacon, tmp_path):
+    found = unswayed.audit(trained[1], data=shutil.copytree(beacon, tmp_path / "c"), only=["blur"])
     assert len(found.clean.played.evaluation.returns) == 2
     assert "--teacher" not in found.hardening
     assert f"--data {beacon}" in found.hardening

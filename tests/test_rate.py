@@ -148,6 +148,17 @@ def test_if_the_learner_fails_the_env_is_closed_and_its_steps_are_saved(
     assert resumed.learn().finished
 
 
+def test_no_evaluation_acts_on_weights_that_have_just_diverged(time, monkeypatch):
+    monkeypatch.setattr(paced, "HANDOVER_SECONDS", PATIENCE)
+    robot = Robot()
+    agent = paced_agent(robot, frames=40, eval_every=10, eval_episodes=1)
+    engine, update = agent.trainer.engine, agent.trainer.engine.update
+    engine.update = lambda sample: (update(sample), engine.updates == 7 and break_weights(agent))
+    with pytest.raises(UnswayedError, match="diverged"):
+        agent.learn(callback=in_step)
+    assert robot.steps == 10
+
+
 def test_if_the_env_fails_it_is_closed_and_the_learner_stops(time, tmp_path):
     robot = Robot(lambda steps: 1 / (steps - 13))
     with pytest.raises(UnswayedError, match="division by zero"):

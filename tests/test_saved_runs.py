@@ -22,6 +22,7 @@ RUNS = sorted(file.parent for file in SAVED.glob("*/*/command.txt"))
 @pytest.fixture(params=RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
 def run(request, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(SAVED)
+    monkeypatch.chdir(shutil.copytree(SAVED / "recordings", tmp_path / "recordings").parent)
     return shutil.copytree(request.param, tmp_path / "run")
 
 
@@ -77,6 +78,7 @@ def test_it_loads_with_its_actions_history_and_settings_and_saves_them_again(run
         settings = flatten(agent.settings.model_dump(mode="json"))
         saved = flatten(saved_settings(run))
         assert saved.pop("trained_before", []) == []
+        saved |= {n: str(tmp_path / "recordings") for n in ("data", "demos") if saved.get(n)}
         assert saved.items() <= settings.items()
 
 

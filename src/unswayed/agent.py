@@ -22,7 +22,7 @@ from unswayed.policies.policy import Policy
 from unswayed.policies.spaces import spec_of
 from unswayed.runs.folder import RunFolder, Status
 from unswayed.runs.header import Config
-from unswayed.runs.moving import digests, recorded_digests
+from unswayed.runs.moving import data_digest, digests, recorded_digests
 from unswayed.settings.fields import validate
 from unswayed.training.arguments import Classes, arguments_for_loading, settings_named
 from unswayed.training.best import at_its_best
@@ -217,10 +217,14 @@ class Agent(Evaluable):
         """Returns the latent that the policy reads, for what `predict` takes."""
         return self.policy.encode(observation)
 
-    def find_condition(self, *where: Any, **sceneries: Any) -> Condition:
-        condition = super().find_condition(*where, **sceneries)
-        if self.settings.data and condition.env == self.settings.env:
-            recorded_digests(self.settings, self._footage)  # Or others would be held out.
+    def find_condition(self, env: Any = None, data: Any = None, **sceneries: Any) -> Condition:
+        s = self.settings
+        if s.data and data is not None and env is None:
+            # A copy of its own data set must not show it the episodes that it was trained on.
+            data = None if data_digest(data) == self._footage.get("data") else data
+        condition = super().find_condition(env, data, **sceneries)
+        if s.data and condition.env == s.env:
+            recorded_digests(s, self._footage)  # If they have changed, others would be held out.
         return condition
 
     def evaluate_teacher(self, episodes: int | None = None) -> Evaluation:

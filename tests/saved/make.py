@@ -30,6 +30,9 @@ COMMANDS = {
     "--state-sac.hidden-size 8 --state-sac.atoms 8 --batch-size 8 --log-every 32",
     "student": "--teacher state --env dmc/finger-spin --frames 160 --warmup-steps 32 "
     f"--dagger.teacher-frames 64 --dagger.hidden-size 8 {SMALL}",
+    "clone": f"--data recordings --frames 48 --dagger.hidden-size 8 {SMALL}",
+    "demos": "--env arm:Arm --demos recordings --frames 36 --imitation.clone-updates 4 "
+    f"--td3.hidden-size 8 {SMALL}",
 }
 
 

@@ -64,10 +64,8 @@ class Conditions:
         return self._condition(family.env, scenery)
 
     def add_data(self, folder: str | PathLike[str]) -> str:
-        """Returns an env that stands for a data set: training's own, if it holds the same one."""
+        """Returns an env that stands for a data set other than training's."""
         named = env_of_data(folder)
-        if named["data"] == self.settings.data:
-            return self.settings.env
         env = named["env"] + "-2" * (named["env"] == self.settings.env)
         if env not in self._families or self._families[env].settings.data != named["data"]:
             given = Recorded.beside(env, self.family) | {"data": named["data"]}

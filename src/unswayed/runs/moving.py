@@ -1,7 +1,8 @@
-"""Finds a saved run's footage again after its project has been moved or copied."""
+"""Finds a saved run's footage and recordings again after its project has been moved or copied."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,12 +25,16 @@ def digests(settings: Settings) -> dict[str, str]:
     return {path: digest for path, digest in found.items() if digest}
 
 
+def data_digest(folder: str | os.PathLike[str]) -> str:
+    return DataSet.open(Path(folder)).digest
+
+
 def recorded_digests(settings: Settings, saved: Mapping[str, str]) -> dict[str, str]:
     """Returns the digest of a run's `data` or `demos`, and refuses one that is not as `saved`."""
     found = {}
     for name in ("data", "demos"):
         if (folder := getattr(settings, name)) and (name not in saved or os.path.exists(folder)):
-            found[name] = DataSet.open(Path(folder)).digest
+            found[name] = data_digest(folder)
             if saved.get(name, found[name]) != found[name]:
                 raise UnswayedError(
                     f"the recordings in {folder} have changed since this run began. Put them back, "
@@ -57,12 +62,22 @@ def as_here(config: Config, run: Path, named: Values | None = None) -> Settings:
         for name in FOOTAGE
         if (value := getattr(s, name))
     }
-    for name in ("start_from", "teacher", "data", "demos"):
+    for name in ("start_from", "teacher"):
         if (saved := getattr(s, name)) and named.get(name):
             update[name] = _find(saved, None, run, [str(named[name])])
+    for name in ("data", "demos"):
+        if saved := getattr(s, name):
+            named_now = [str(named[name])] if named.get(name) else []
+            update[name] = _find(saved, config.footage.get(name), run, named_now, _any_data_digest)
     if s.env == OWN_ENV and is_object(named.get("env", "")):  # It is not known which env that was.
         update["env"] = named["env"]
     return s.model_copy(update=update)
+
+
+def _any_data_digest(folder: str) -> str | None:
+    with suppress(UnswayedError):
+        return data_digest(folder)
+    return None
 
 
 def _footage(values: Values) -> list[Background]:
@@ -72,7 +87,13 @@ def _footage(values: Values) -> list[Background]:
     return [background for background in parsed if background.source not in BUILT_IN]
 
 
-def _find(saved: str, digest: str | None, run: Path, offered: list[str]) -> str:
+def _find(
+    saved: str,
+    digest: str | None,
+    run: Path,
+    offered: list[str],
+    digest_of: Callable[[str], str | None] = lambda path: Background(path).digest(),
+) -> str:
     """With no digest, a path is replaced only if it is gone and another is offered."""
     if saved in offered:
         return saved
@@ -82,4 +103,4 @@ def _find(saved: str, digest: str | None, run: Path, offered: list[str]) -> str:
     if digest is None:
         return next((path for path in offered if gone and path in moved), saved)
     alike = (path for path in [*offered, *(moved if gone else ())] if Path(path).name == parts[-1])
-    return next((path for path in alike if Background(path).digest() == digest), saved)
+    return next((path for path in alike if digest_of(path) == digest), saved)

@@ -96,13 +96,17 @@ class Background:
         """Returns its footage in colour, which is empty for `none` and `simple`."""
         return list(self._clips(size).values())
 
-    def open(self, size: Size) -> Callable[[np.random.Generator], EpisodeBackground] | None:
-        """Returns a function that samples an episode's background, or None for `none`."""
-        if self.changes:  # An env that makes them itself opens the plain background.
+    def check_plain(self) -> None:
+        """Refuses any change. An env that makes them itself opens the plain background."""
+        if self.changes:
             raise UnswayedError(
                 f"+{self.changes[0]} needs demo/chase or a dmc task, or a MuJoCo env that we "
                 f"draw. Use {self.plain} here."
             )
+
+    def open(self, size: Size) -> Callable[[np.random.Generator], EpisodeBackground] | None:
+        """Returns a function that samples an episode's background, or None for `none`."""
+        self.check_plain()
         if self.source == "none":
             return None
         if self.source == "simple":

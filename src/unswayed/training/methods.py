@@ -107,6 +107,8 @@ def _refusal(method: type[Objective], settings: Settings) -> str | None:
 def _refusal_of_recordings(s: Settings) -> str | None:
     if s.teacher == RECORDED and not s.data:
         return f"the teacher {RECORDED} stands for a data set's actions. Name one with --data."
+    if s.demos and s.teacher and s.start_from:
+        return "a run with --demos begins by making a clone of its own. Leave --start-from out."
     if s.demos and s.teacher:
         return "--demos is for learning from reward, with `unswayed train`. To clone, give --data."
     if s.demos and (s.learner not in ("sac", "td3") or s.from_state):

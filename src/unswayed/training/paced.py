@@ -95,6 +95,10 @@ class PacedTrainer(Trainer):
             self._allowed = False
             self._turn.wait_for(lambda: not self._busy)
         self._store_queued()
+        if self._sound and not self._over:  # An evaluation must not act on unsound weights either.
+            self._raise_any_failure()
+            if self._sound.engine["updates"] != self.engine.updates:
+                self._hand_over()
 
     @contextmanager
     def active(self) -> Iterator[None]:

@@ -76,7 +76,9 @@ class Recorded(BackgroundFamily):
 
     def remark(self, scenery: str) -> str | None:
         s, corruption = self.settings, self.corruption(scenery)
-        trained = s.dagger.corrupt if s.teacher and s.dagger.repaint else ()
+        if not s.teacher:  # They are not the run's own, but may share episodes with those.
+            return "unchecked"
+        trained = s.dagger.corrupt if s.dagger.repaint else ()
         return "seen" if corruption and corruption[0] in trained else None
 
     def has_scripted_teacher(self) -> bool:
@@ -99,8 +101,8 @@ class Recorded(BackgroundFamily):
             raise UnswayedError(
                 "--observe is for an env. Name a data set's parts with --data-keys."
             )
-        for scenery in super().sceneries():
-            self.background(scenery).open(8)  # Refuses a change such as +lighting.
+        for background in map(self.background, super().sceneries()):
+            background.check_plain()
 
     @classmethod
     def training_on(cls, scenery: str) -> dict[str, Any]:
