@@ -250,3 +250,15 @@ def test_recordings_that_do_not_fit_a_policy_are_refused(trained, tmp_path):
     wide = write_data_set(tmp_path / "wide", random_episodes(size=(12, 24)))
     with pytest.raises(UnswayedError, match="12x24, which has other proportions"):
         trained[0].evaluate(data=wide)
+
+
+def test_a_takeover_from_a_clone_is_recorded_beyond_the_clones_own_range(tmp_path):
+    class Guided(Beacon):
+        def step(self, action):
+            return *super().step(action)[:-1], {"intervene_action": [0.9]} if self.time == 2 else {}
+
+    agent = clone(write_data_set(tmp_path / "d", beacon_episodes(2, unit=0.1)))
+    unswayed.record(agent, Guided, episodes=1, out=tmp_path / "more")
+    actions = DataSet.open(tmp_path / "more").episodes[0].action[:, 0]
+    assert actions[1] == pytest.approx(0.9)
+    assert np.abs(np.delete(actions, 1)).max() <= 0.1 + 1e-6

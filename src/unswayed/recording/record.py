@@ -76,6 +76,8 @@ def run_record(
     progress: Callable[[Recording], None] = lambda _: None,
 ) -> Recording:
     tries, out = _checked_tries(episodes, only_successes, tries), out.expanduser()
+    if subject.data is not None:
+        raise UnswayedError("record plays an env, and --data names recordings. Give --env.")
     arrow()
     check_unused(out)
     # One of ours keeps the settings of its run, but for these.

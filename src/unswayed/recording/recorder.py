@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
+from gymnasium import spaces
 
 from unswayed.datasets import keys
 from unswayed.datasets.takes import Take
@@ -115,6 +116,10 @@ class Recorder:
         step = stepper.advance(actions)
         self._player.observe(step)
         executed = spec.to_env(step.action).astype(np.int64 if spec.discrete else np.float32)
+        for env, action in step.takeovers.items():  # A clone's own range may be narrower.
+            executed[env] = action.reshape(executed[env].shape)
+        if isinstance(space := stepper.envs.single_action_space, spaces.Box):
+            executed = executed.reshape(-1, *space.shape).clip(space.low, space.high).astype("f4")
         for env, (frames, readings) in zip(running.tolist(), seen, strict=True):
             episode, reward = self._round[env], step.reward[env]
             outcome = {keys.ACTION: executed[env], keys.REWARD: np.array(reward, np.float32)}

@@ -61,7 +61,7 @@ class Collector:
         self.storing = True
         executed = {**decision, "action": step.action}
         self._buffer.add(executed, step.reward, step.terminated, step.arrival, step.real)
-        self._buffer.taken_over(step.takeovers)
+        self._buffer.taken_over(list(step.takeovers))
         self._buffer.succeeded(_successes(step))
         self._count(step)
         self.storing = False

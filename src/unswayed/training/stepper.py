@@ -19,8 +19,8 @@ class Step(NamedTuple):
 
     action: np.ndarray
     """What was executed, in the policy's units."""
-    takeovers: list[int]
-    """The envs in which a person acted in the policy's place."""
+    takeovers: dict[int, np.ndarray]
+    """By env, the action that a person put in place of the policy's, in the env's units."""
     arrival: Observation
     """The frame that the action led to, even where a reset followed."""
     reward: np.ndarray
@@ -133,7 +133,7 @@ class Stepper:
         frames = real * info.get("frames", 1)
         summaries = {env: summary for env, summary in enumerate(info.get("summary", ())) if summary}
         outcome = reward, terminated, ended, frames, real, began, summaries, cut
-        return Step(executed, list(taken), arrival, *outcome)
+        return Step(executed, taken, arrival, *outcome)
 
     def reset_ended(self, step: Step) -> None:
         """The second half, which resets the envs that do not reset themselves."""
