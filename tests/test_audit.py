@@ -21,6 +21,8 @@ from unswayed.envs.own.sources import Sources
 
 ENV = "probes:Beacon"
 
+SAVED_RUN = Path(__file__).parent / "saved/0.6.0/student"
+
 
 def look_for_white(frame):
     """Finds the light only while it is bright."""
@@ -255,7 +257,7 @@ def test_a_policy_that_does_not_fit_is_refused_with_both_shapes():
         ("test_audit:push_right --env probes:Beacon --episods 3", "--episods"),
         ("test_audit:push_right --env probes:Beacon --test-background photos", "needs a mask"),
         ("test_audit:push_right --env probes:Beacon --out mine", "not from an earlier audit"),
-        ("run --action-repeat 2", "keeps the settings of its run"),
+        pytest.param(f"{SAVED_RUN} --action-repeat 2", "keeps the settings of its run", id="ours"),
     ],
 )
 def test_bad_input_gets_one_message_and_writes_nothing(flags, cause, tmp_path, capsys):

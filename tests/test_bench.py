@@ -14,6 +14,7 @@ from unswayed.bench.workloads import Workload
 from unswayed.cli import main
 from unswayed.engine.engine import Engine
 from unswayed.envs.families import FAMILIES, family_of, settings_for
+from unswayed.envs.recorded.family import Recorded
 from unswayed.training.methods import LEARNERS, METHODS
 
 
@@ -41,7 +42,7 @@ def test_every_method_learner_and_kind_of_env_has_a_whole_run():
     runs = [settings_for(run) for run in SHORT_RUNS]
     assert {s.method for s in runs} == set(METHODS)
     assert {s.learner for s in runs} == set(LEARNERS)
-    assert {family_of(s.env) for s in runs} == set(FAMILIES.values())
+    assert {family_of(s.env) for s in runs} == set(FAMILIES.values()) - {Recorded}
     names = [case.name for part in get_args(Part) for case in cases(part, "cuda:0", 1)]
     assert len(names) == len(set(names))
 

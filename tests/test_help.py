@@ -37,7 +37,8 @@ def test_its_examples_are_sound(command, capsys):
     assert len(examples) > 2
     for example in examples:
         named, _ = parse_flags(_parser(command), shlex.split(example))
-        assert settings_for(command.defaults, named).env == named.get("env", "demo/chase")
+        usual = "data/recordings" if "data" in named else "demo/chase"
+        assert settings_for(command.defaults, named).env == named.get("env", usual)
 
 
 def test_it_has_every_method_and_the_named_presets_values(capsys):

@@ -94,11 +94,11 @@ def test_presets_learners_options_and_paths_make_short_labels(add, tmp_path):
     add(frames=900)
     add(frames=900, preset="paper", batch_size=7)
     add(frames=900, learner="td3", overlay="/data/a/pictures")
-    add({"options.rate": 2}, frames=900, method="/home/me/own.py:Mine", overlay="/data/b/pictures")
+    add({"options.pace": 2}, frames=900, method="/home/me/own.py:Mine", overlay="/data/b/pictures")
     for seed in 0, 1:
         add(frames=900, seed=seed, start_from=f"/runs/base-seed{seed}")
     assert list(rows(tmp_path)) == [
-        "own.py:Mine, rate=2, overlay=b/pictures",
+        "own.py:Mine, pace=2, overlay=b/pictures",
         "spd",
         "spd on td3, overlay=a/pictures",
         "spd, paper",

@@ -91,6 +91,7 @@ def cases(part: Part, device: str, rounds: int) -> Iterator[Case]:
             for episodes in (20, 200):
                 name = f"loading {episodes} recorded episodes"
                 yield Case(name, partial(robot.loading, episodes, rounds))
+            yield beside_plain("run of a clone, command", robot.cloning)
         case "augmentations":
             ours, theirs = (
                 partial(f, device, rounds) for f in (augmentations.ours, augmentations.kornia)

@@ -11,6 +11,7 @@ import psutil
 
 from unswayed.agent import Agent
 from unswayed.bench.timing import Measured
+from unswayed.bench.whole_runs import command
 from unswayed.datasets.writer import Writer
 from unswayed.scenery.backgrounds import Background
 
@@ -81,6 +82,14 @@ def loading(episodes: int, rounds: int) -> Measured:
             stored = agent.trainer.buffer.nbytes
             del agent
     return Measured(seconds, {"budgeted MB": stored / 1e6, "grown MB": grown / 1e6})
+
+
+def cloning(device: str, rounds: int, plain: bool = False) -> Measured:
+    """Times a short run of a clone as a whole command."""
+    with TemporaryDirectory() as name:
+        _record(folder := Path(name, "data"), episodes=20)
+        settings = {"data": folder, "frames": 12_800, "device": device}
+        return command(settings | ({"engine.plain": True} if plain else {}), rounds)
 
 
 def _record(folder: Path, episodes: int) -> None:

@@ -67,7 +67,12 @@ class Policy(Weights):
         if spec.discrete and not learner.takes_discrete:
             raise UnswayedError(
                 f"{s.learner} follows its critic's gradient with respect to the action, so it "
-                "needs continuous actions, and this env's are discrete. Use --learner ppo."
+                "needs continuous actions, and this env's are discrete. "
+                + (
+                    "Clone the demonstrations with distill --data."
+                    if s.demos
+                    else "Use --learner ppo."
+                )
             )
         self.plan, self.whole_spec = plan, spec
         self.spec = spec.of_group(POLICY)

@@ -54,7 +54,8 @@ def configure(named: Values, sources: Sources, out: Path | None = None) -> Setti
         return settings
     if (new.teacher or new.from_state) and family_of(new.env) is Own:
         base = merge(_for_own_env(new, sources), base)
-    if "learner" not in base | named and family_of(new.env).is_discrete(new.env, sources):
+    usual_learner = "learner" not in base | named and not new.demos
+    if usual_learner and family_of(new.env).is_discrete(new.env, sources):
         return _settled(settings_for(base, named, discrete=True))
     return _settled(settings_for(base, named))
 
