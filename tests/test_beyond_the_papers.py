@@ -116,6 +116,7 @@ def test_average_pooling_is_each_channels_mean(kind, channels):
     torch.testing.assert_close(pooled.networks.encoder(view), maps.mean(1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", TOGETHER.values(), ids=TOGETHER)
 def test_they_combine_on_the_fast_path(settings, monkeypatch):
     env = TwoButtons if settings.get("learner") == "ppo" else Beacon

@@ -147,6 +147,7 @@ def test_recordings_that_have_changed_are_refused_and_moved_ones_are_found(tmp_p
         clone(moved / "d", frames=64, out=moved / "run")
 
 
+@pytest.mark.slow
 def test_the_export_takes_frames_as_recorded_and_acts_in_the_recorded_units(tmp_path):
     episodes = beacon_episodes(3, unit=90.0)
     for episode in episodes:
@@ -221,6 +222,7 @@ def test_drift_is_from_the_policys_own_actions_and_not_the_recorded_ones(beacon)
     assert "No change moved any action" in str(found)
 
 
+@pytest.mark.slow
 def test_one_of_our_agents_is_audited_and_hardened_on_recordings(beacon, tmp_path, capsys):
     teacher = tiny_agent(Beacon, method="none", frames=250, out=tmp_path / "run").learn()
     flags = ["--data", str(beacon), "--only", "dark", "--out", str(tmp_path / "a"), "--json"]

@@ -56,6 +56,7 @@ def test_a_teacher_learns_from_state_and_its_student_from_pixels(buttons):
     assert agent.used == ("state", "masks", "teacher")
 
 
+@pytest.mark.slow
 def test_a_teachers_critics_take_its_student_beyond_its_labels():
     teacher = tiny_agent(Simulated, preset="teacher", discount=0.5).learn(400)
     with torch.no_grad():  # Its labels are now all zero, which earns nothing.

@@ -272,6 +272,7 @@ def test_table_2_holds_the_state_still_while_the_scenery_changes(place):
     assert np.abs(poses[:, 0, :1] - stretch).min(1).max() < road.HALF_WIDTH
 
 
+@pytest.mark.slow
 def test_train_eval_and_distance_commands(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     command = (

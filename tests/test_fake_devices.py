@@ -6,6 +6,7 @@ but hide those copies. So each configuration runs on both.
 
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -19,6 +20,7 @@ from probes import (
     ready_to_update,
     tiny_agent,
 )
+from saved.arm import Arm
 from test_augmentations import KINDS
 from test_own_code import SLOW, WIDE, objective
 from torch._subclasses.fake_tensor import FakeTensorMode
@@ -35,6 +37,7 @@ from unswayed.policies.policy import Policy, Weights
 from unswayed.training.networks import Networks
 
 CUDA, META = torch.device("cuda:0"), torch.device("meta")
+RECORDINGS, UNCLONED = Path(__file__).parent / "saved/recordings", {"clone_updates": 0}
 CONFIGURATIONS = {
     **{name: (Beacon, variant) for name, variant in VARIANTS.items()},
     **{kind: (Beacon, {"method": "rad", "augmentation": kind}) for kind in KINDS},
@@ -43,6 +46,10 @@ CONFIGURATIONS = {
     "student": (Simulated, {"teacher": follow_the_side, "dagger": {"state": True}}),
     "student-without-masks": (partial(Simulated, masks=False), {"teacher": follow_the_side}),
     "student-with-critics": (Simulated, {"teacher": "state"}),
+    **{
+        f"demos-{learner}": (Arm, {"demos": RECORDINGS, "learner": learner, "imitation": UNCLONED})
+        for learner in ("td3", "sac")
+    },
     "teacher": (Simulated, {"preset": "teacher"}),
     "examples": (Beacon, {"method": SLOW, "encoder": {"kind": WIDE}}),
 }

@@ -25,6 +25,7 @@ def test_it_learns_with_one_projection_and_two_step_returns():
     assert score(Beacon, encoder={"shared_projection": True}, n_step=2) > 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["none", "spd", "rair", "pad", "drac"])
 def test_ppo_learns_discrete_actions_with_impala(method):
     assert score(TwoButtons, learner="ppo", method=method, encoder={"kind": "impala"}) > 7

@@ -37,6 +37,7 @@ def objective(loss=lambda latents: Loss(latents.square().mean()), **changes):
     return Mine
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["sac", "ppo"])
 def test_the_examples_learn(learner):
     assert score(Beacon, learner=learner, method=SLOW, encoder={"kind": WIDE}) > 7
@@ -63,6 +64,7 @@ def test_the_example_is_logged_and_resumes_exactly(tmp_path):
         tiny_agent("demo/chase", out=tmp_path, **settings | {"options": {"spread_weight": "3"}})
 
 
+@pytest.mark.slow
 def test_the_command_imports_from_the_current_folder_and_only_what_it_is_told_to(tmp_path):
     def unswayed(command):
         script = shutil.which("unswayed", path=Path(sys.executable).parent)

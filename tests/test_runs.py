@@ -87,6 +87,7 @@ def test_the_logs_hold_each_row_once(unbroken):
     assert [step for step, _ in events(folder)["eval/photos"]] == [60, 120, 160]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("owner", "name", "call", "number"),
     [
@@ -109,6 +110,7 @@ def test_a_signal_saves_and_the_restart_is_exact(
     assert_resumes_to(unbroken, tmp_path)
 
 
+@pytest.mark.slow
 def test_after_a_kill_the_rows_past_the_checkpoint_are_not_doubled(unbroken, tmp_path, monkeypatch):
     run, killed = tmp_path / "run", tmp_path / "as a kill would leave it"
     agent = tiny_agent("demo/chase", out=run, **LOGGED)
@@ -121,6 +123,7 @@ def test_after_a_kill_the_rows_past_the_checkpoint_are_not_doubled(unbroken, tmp
     assert_resumes_to(unbroken, killed)
 
 
+@pytest.mark.slow
 def test_a_saved_file_goes_on_exactly_with_several_dmc_envs(tmp_path):
     settings = {"num_envs": 2, "action_repeat": 90, "spd": {"schedule": "alternating"}}
     whole = tiny_agent("dmc/finger-turn_easy", **settings).learn(6000)
@@ -176,6 +179,7 @@ def test_a_finished_run_is_left_as_it_is(unbroken):
     assert contents(unbroken[1]) == before
 
 
+@pytest.mark.slow
 def test_a_kill_while_saving_leaves_the_last_checkpoint(tmp_path):
     tiny_agent(Beacon, out=tmp_path, frames=25).learn()
     code = f"""

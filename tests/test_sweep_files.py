@@ -222,6 +222,7 @@ def test_a_shipped_file_expands_and_validates(name, monkeypatch):
     assert len(jobs) == PAPERS.get(name, len(jobs))
 
 
+@pytest.mark.slow
 def test_files_that_share_a_folder_agree_on_its_runs():
     runs, shared = {}, 0
     for name in (

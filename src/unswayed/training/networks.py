@@ -13,6 +13,8 @@ from unswayed.engine.engine import Engine
 from unswayed.engine.hardware import Plan
 from unswayed.engine.stages import Stage, View
 from unswayed.errors import UnswayedError
+from unswayed.learners.imitation import imitating
+from unswayed.learners.twin_critic import TwinCritic
 from unswayed.nn.augmentations import OVERLAYS, augmentations
 from unswayed.nn.observations import Observation, Spec
 from unswayed.nn.own_augmentations import own_augmentation
@@ -78,7 +80,11 @@ class Networks(Weights):
             # After one step the two moments coincide, and learner and method can share the view.
             sooner = tuple(replace(view, moment="next") for view in reading.bootstrap)
             reading = replace(reading, bootstrap=sooner)
-        first, *others = self.learner.stages(reading)
+        stages = self.learner.stages(reading)
+        if self._settings.demos:
+            assert isinstance(self.learner, TwinCritic)
+            stages = imitating(stages, self.learner, self._settings.imitation)
+        first, *others = stages
         penalty = self.method.penalty()
         return [*self.method.stages(), first.plus(penalty) if penalty else first, *others]
 

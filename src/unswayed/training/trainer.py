@@ -17,8 +17,6 @@ from unswayed.buffers.rollout import Rollout
 from unswayed.engine.engine import Engine
 from unswayed.envs.protocol import Envs
 from unswayed.errors import UnswayedError
-from unswayed.learners.imitation import imitating
-from unswayed.learners.twin_critic import TwinCritic
 from unswayed.nn.observations import CRITIC, Observation
 from unswayed.policies.forward import forward_pass, queued_forward_pass
 from unswayed.policies.spaces import check_fit
@@ -100,11 +98,7 @@ class Trainer:
         self._seed, self._learner, self._method = settings.seed, learner, networks.method
         self._settings, self._networks = settings, networks
         self.tally, self.stepper = tally, Stepper(envs, spec)
-        stages = networks.stages()
-        if settings.demos:
-            assert isinstance(learner, TwinCritic)
-            stages = imitating(stages, learner, settings.imitation)
-        self.engine, self.buffer = networks.engine(stages, plan), self._open_buffer()
+        self.engine, self.buffer = networks.engine(networks.stages(), plan), self._open_buffer()
         self.batches: BatchSource = self.buffer
         self.collector = Collector(self.stepper, self.buffer, tally, settings.seed)
         self.schedule = Schedule.of(settings, learner.on_policy)
