@@ -62,7 +62,7 @@ def _print_errors(scores: dict[str, Score], remarks: dict[str, str], rows: "list
     for name, score in scores.items():
         figures = f"{-score.mean_return:z.3f}", f"{score.deviation:.3f}", str(len(score.returns))
         table.add_row(Text(name), remarks[name], *figures)
-    for name, column in BASELINES.items():
-        table.add_row(name, "", f"{fmean(row[column] for row in rows):.3f}")
+    for name, key in BASELINES.items():
+        table.add_row(name, "", f"{fmean(row[key] for row in rows):.3f}")
     Console().print(table)
     print("Errors are in deviations of the recorded actions, or if those are discrete in shares.")
