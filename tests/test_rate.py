@@ -3,7 +3,7 @@ import threading
 
 import pytest
 import torch
-from probes import Beacon, Painter, read_paint, tiny_agent
+from probes import Beacon, Painter, Simulated, read_paint, tiny_agent
 
 from unswayed import Agent, UnswayedError
 from unswayed.training import clock, paced
@@ -80,6 +80,20 @@ def test_an_evaluation_keeps_the_runs_rate_or_another(time, tmp_path):
         began = time.now
         Agent.load(tmp_path, env=Painter, **changes).evaluate(episodes=1)
         assert time.now - began == pytest.approx(seconds)
+
+
+def test_a_new_teacher_and_its_score_keep_the_rate_too(time):
+    class Timed(Simulated):
+        def step(self, action):
+            if self.unwrapped.time:
+                gaps.append(time.now - self.stepped)
+            self.stepped = time.now
+            return super().step(action)
+
+    gaps, dagger = [], {"teacher_frames": 20}
+    paced_agent(Timed, teacher="state", dagger=dagger, frames=10).learn().evaluate_teacher(1)
+    assert len(gaps) > 30
+    assert gaps == pytest.approx([0.1] * len(gaps))
 
 
 def test_the_env_is_stepped_while_an_update_is_stuck(time):

@@ -16,7 +16,7 @@ from unswayed.training.teacher_settings import DYNAMICS, is_ours
 
 OF_THE_ENV = {"render_size", "grey_footage", "eval_envs", "eval_steps", "seed"}
 OF_THE_ENV |= DYNAMICS | Settings.names(Role.INPUT) | {"train_levels", "carla", "env_python"}
-OF_THE_ENV |= {"rate", "data_keys", "data_memory_gb"}
+OF_THE_ENV |= {"data_keys", "data_memory_gb"}
 """The settings that say how someone else's policy meets its env."""
 
 

@@ -141,11 +141,17 @@ class Conditions:
         return "validation" if exposure == "unseen" and validated else exposure
 
     def for_training(self) -> Envs:
-        return self._paced(self._for_training())
+        return self.paced(self._for_training())
 
     def for_evaluation(self, condition: Condition, count: int, device: str) -> Envs:
         """Opens `count` envs, or as many as there can be: one robot, or a vector env's own."""
-        return self._paced(self._for_evaluation(condition, count, device))
+        return self.paced(self._for_evaluation(condition, count, device))
+
+    def paced(self, envs: Envs) -> Envs:
+        """Holds envs to the run's rate, if it has one."""
+        if self.settings.rate and not envs.recorded:
+            envs.rate = envs.metadata["render_fps"] = self.settings.rate
+        return envs
 
     def eval_envs(self, condition: Condition, device: str) -> int:
         """How many episodes of this condition to play at once."""
@@ -157,11 +163,6 @@ class Conditions:
             closing.callback(self.sources.close)
             for family in self._families.values():
                 closing.callback(family.close)
-
-    def _paced(self, envs: Envs) -> Envs:
-        if self.settings.rate and not envs.recorded:
-            envs.rate = envs.metadata["render_fps"] = self.settings.rate
-        return envs
 
     def _for_training(self) -> Envs:
         # The CPU draws a frame while the GPU is busy with the update.

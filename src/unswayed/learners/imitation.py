@@ -31,9 +31,8 @@ def imitating(stages: Sequence[Stage], learner: TwinCritic, s: ImitationSettings
         readings = learner.readings(batch.views["now"], POLICY, s.reading_noise)
 
         def action_on(features: str) -> Tensor:
-            return learner.actor(batch.shared[features], readings)[
-                :, : batch.action.shape[1]
-            ].tanh()
+            output = learner.actor(batch.shared[features], readings)
+            return output[:, : batch.action.shape[1]].tanh()  # SAC's has deviations after that.
 
         exemplary, weak = batch._replace(valid=batch.recorded["exemplary"]), action_on("features")
         loss = exemplary.mean(cloning_loss(weak, batch.action))

@@ -165,7 +165,7 @@ def _stepper(
             condition.scenery, count, s.render_device or device, state=True, masks=False
         )
     check_fit(agent.policy.spec, envs, s, condition.name)
-    return Stepper(envs, agent.policy.spec)
+    return Stepper(agent.conditions.paced(envs), agent.policy.spec)
 
 
 def _too_few(recording: Recording, episodes: int) -> UnswayedError:

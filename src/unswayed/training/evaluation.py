@@ -104,12 +104,12 @@ class Evaluator:
         count = self._count(seen, episodes)
         with Waiting():
             if teacher.acts_on_state:
-                envs = family.open_state(count, training=False)
+                envs = conditions.paced(family.open_state(count, training=False))
                 stepper = Stepper(envs, spec_of(envs, s.model_copy(update={"from_state": True})))
             else:
                 device = s.render_device or str(self._device)
                 envs = family.open_for_student(seen.scenery, count, device, s.dagger.state, False)
-                stepper = Stepper(envs, self._spec or _as_given(envs, s))
+                stepper = Stepper(conditions.paced(envs), self._spec or _as_given(envs, s))
         return self._score(TeacherPlayer(teacher), stepper, seen, episodes, each_step)
 
     def _count(self, condition: Condition, episodes: int) -> int:

@@ -82,10 +82,8 @@ def _load_demonstrations(spec: Spec, s: Settings, device: torch.device) -> Demon
     check_actions(spec, recordings.actions.space, what, "env")
     for episode in data.episodes:
         _check_bounds(episode, spec, what)
-    buffer, reader = (
-        empty_buffer(recordings, spec, s, device),
-        reading(spec, recordings.parts, names),
-    )
+    buffer = empty_buffer(recordings, spec, s, device)
+    reader = reading(spec, recordings.parts, names)
     longest = max(episode.length for episode in data.episodes)
     for episode in data.episodes:
         assert episode.reward is not None

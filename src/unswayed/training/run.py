@@ -59,11 +59,10 @@ class Run:
 
     def train(self, until: int, progress: bool) -> None:
         """Saves whatever is sound, however it ends. An error then says so in a note."""
+        threads = 1 if self._settings.rate else self._settings.threads  # The learner has its own.
         with (
             deferred_signals(self._rescue) as self._check_signals,
-            thread_share(
-                1 if self._settings.rate else self._settings.threads
-            ) as self._share_threads,
+            thread_share(threads) as self._share_threads,
         ):
             try:
                 if self._folder:

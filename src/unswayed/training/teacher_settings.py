@@ -20,6 +20,7 @@ DYNAMICS = {
     "env",
     "action_repeat",
     "action_range",
+    "rate",
     "episode_steps",
     "success_at_end",
     "env_options",
