@@ -70,6 +70,9 @@ def downloads(published, monkeypatch):
         name = repository.removeprefix("timm/")
         return download(repository, file) if name == REAL else published / name
 
+    # A timeout of years, as set for some mirrors, overflows in the client on a slow connection.
+    patience = min(hub.constants.HF_HUB_ETAG_TIMEOUT, 600)
+    monkeypatch.setattr(hub.constants, "HF_HUB_ETAG_TIMEOUT", patience)
     monkeypatch.setattr(hub, "hf_hub_download", serve)
     monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_: None)
     return asked
