@@ -6,6 +6,7 @@ import torch
 from probes import Beacon, Painter, Simulated, read_paint, tiny_agent
 
 from unswayed import Agent, UnswayedError
+from unswayed.engine import hardware
 from unswayed.training import clock, paced
 from unswayed.training.clock import Clock
 
@@ -96,6 +97,13 @@ def test_a_new_teacher_and_its_score_keep_the_rate_too(time):
     assert gaps == pytest.approx([0.1] * len(gaps))
 
 
+def test_updates_that_would_be_compiled_are_not(monkeypatch):
+    monkeypatch.setattr(hardware, "can_compile", lambda device: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert paced_agent(Painter, batch_size=2048, rate=None).plan.compiled
+    assert not paced_agent(Painter, batch_size=2048).plan.compiled
+
+
 def test_the_env_is_stepped_while_an_update_is_stuck(time):
     stuck, released = threading.Event(), threading.Event()
     waits = {7: lambda: stuck.wait(PATIENCE), 30: released.set}
@@ -184,7 +192,11 @@ def test_if_the_env_fails_it_is_closed_and_the_learner_stops(time, tmp_path):
 
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [({"learner": "ppo"}, "stops acting while it learns"), ({"num_envs": 2}, "paces one env")],
+    [
+        ({"learner": "ppo"}, "stops acting while it learns"),
+        ({"num_envs": 2}, "paces one env"),
+        ({"engine": {"compile": "on"}}, "compiler cannot work"),
+    ],
 )
 def test_what_cannot_keep_a_rate_is_refused(changes, message):
     with pytest.raises(UnswayedError, match=message):

@@ -127,6 +127,8 @@ def _refusal_of_rate(s: Settings) -> str | None:
         return (
             f"{s.learner} stops acting while it learns, so it cannot keep a --rate. Use sac or td3."
         )
+    if s.rate and s.engine.compile == "on":
+        return "torch's compiler cannot work beside a thread that acts, so --rate goes without it."
     if s.rate and s.num_envs > 1:
         return f"--rate paces one env, and this run has {s.num_envs}. Give --num-envs 1."
     return None

@@ -43,6 +43,8 @@ def plan_for(spec: Spec, s: Settings, device: torch.device, method: type[Objecti
     capturable = all(getattr(kind, "capturable", False) for kind in own)
     winograd = bool(pixels) and suits_winograd(spec, s.encoder)
     engine = s.engine if pixels else s.engine.model_copy(update={"precision": "float32"})
+    if s.rate:  # The compiler patches every module while it works, also those of another thread.
+        engine = engine.model_copy(update={"compile": "off"})
     return Plan.choose(engine, device, s.batch_size * pixels, winograd, capturable)
 
 
