@@ -1,12 +1,11 @@
 """Converts a camera's own frames to three channels of bytes, by operations that trace to ONNX."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from unswayed.datasets.small_frames import windows
 from unswayed.envs.parts import Part
 
 DEPTH_FOLDS = (1, 4, 16)
@@ -56,15 +55,7 @@ def _folded(levels: Tensor) -> Tensor:
 def _averaged(pixels: Tensor, size: Sequence[int]) -> Tensor:
     """Resizes by adaptive average pooling, which ONNX has only for sizes that divide."""
     rows, columns = (
-        torch.from_numpy(_windows(int(old), new)).to(pixels.device)
+        torch.from_numpy(windows(int(old), new)).to(pixels.device)
         for old, new in zip(pixels.shape[-2:], size, strict=True)
     )
     return rows @ pixels @ columns.T / rows.sum(1, keepdim=True) / columns.sum(1)
-
-
-@lru_cache(maxsize=64)
-def _windows(old: int, new: int) -> np.ndarray:
-    """Returns a (new, old) matrix, with ones where a new pixel covers an old one."""
-    target, source = np.arange(new)[:, None], np.arange(old)
-    covered = (source >= target * old // new) & (source < -(-(target + 1) * old // new))
-    return covered.astype(np.float32)
