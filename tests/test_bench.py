@@ -45,6 +45,7 @@ def test_every_method_learner_and_kind_of_env_has_a_whole_run():
     assert {family_of(s.env) for s in runs} == set(FAMILIES.values()) - {Recorded}
     names = [case.name for part in get_args(Part) for case in cases(part, "cuda:0", 1)]
     assert len(names) == len(set(names))
+    assert "run of a clone, command" in names  # It needs recordings, so it has a row of its own.
 
 
 def test_the_cost_of_a_product_and_its_gradients():

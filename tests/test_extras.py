@@ -121,7 +121,6 @@ def test_a_clones_own_environment_is_synced(pretend_installed, tmp_path, monkeyp
     assert install_command("procgen") == f"uv sync --inexact --project {tmp_path} --extra procgen"
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(bool(find_library("OSMesa")), reason="needs a machine without OSMesa")
 def test_bench_says_why_the_opengl_references_are_missing(capsys):
     assert main(["bench", "--only", "env", "highway", "--rounds", "1"]) == 0

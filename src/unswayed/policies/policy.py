@@ -65,14 +65,10 @@ class Policy(Weights):
         super().__init__()
         s, learner = settings, LEARNERS[settings.learner]
         if spec.discrete and not learner.takes_discrete:
+            fix = "Clone the demonstrations with distill --data" if s.demos else "Use --learner ppo"
             raise UnswayedError(
                 f"{s.learner} follows its critic's gradient with respect to the action, so it "
-                "needs continuous actions, and this env's are discrete. "
-                + (
-                    "Clone the demonstrations with distill --data."
-                    if s.demos
-                    else "Use --learner ppo."
-                )
+                f"needs continuous actions, and this env's are discrete. {fix}."
             )
         self.plan, self.whole_spec = plan, spec
         self.spec = spec.of_group(POLICY)
